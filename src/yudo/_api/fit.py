@@ -1,0 +1,58 @@
+"""`yudo.fit`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from yudo._data.rows import Rows, read_rows
+from yudo._errors import suggestion
+from yudo._inference.search import METHODS, maximise
+from yudo._models.binding import bind, needed_columns
+from yudo._models.model import Model
+from yudo._models.text import as_model
+from yudo._numerics.arrays import quiet
+from yudo._results.fit import Fit
+
+
+@quiet
+def fit(
+    model: Model | str,
+    y: Any,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    missing: str = "raise",
+    start: Mapping[str, Any] | None = None,
+    method: str = "auto",
+    seed: int | None = 0,
+) -> Fit:
+    """Fit `model` to `y` by maximum likelihood.
+
+    Args:
+        model: A model such as `Weibull(shape=2)`, or its text.
+        y: A list, an array, a pandas or Polars column, the name of a column of `data`, or `Censored` rows.
+        data: A data frame or a dict of columns.
+        weights: How often each row occurred. A row of weight 0 is ignored, whatever it holds.
+        missing: "raise", or "drop" to leave out rows with a missing value in any column used.
+        start: Starting values by name. They are never needed; the search tries them beside its own.
+        method: "auto", "exact" (a closed form), "newton", or "gradient" (first-order descent).
+        seed: For methods that draw random numbers. Those that maximise an exact likelihood draw none.
+
+    Raises:
+        DataError: The data are missing or empty, or the model cannot have produced them.
+        FitError: The likelihood has no maximum, or it was not found.
+
+    >>> fit("bernoulli", [1, 1, 1, 1, 0]).params
+    {'p': 0.8}
+    """
+    model = as_model(model)
+    if method in ("em", "elbo"):
+        raise ValueError(f"method={method!r} is for models with latent variables, which {model!r} does not have.")
+    if method not in METHODS:
+        raise ValueError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
+    if start is not None and not isinstance(start, Mapping):
+        raise TypeError("start must be a dict of values by name, such as {'shape': 2}.")
+    return fit_rows(model, read_rows(y, data, weights, needed_columns(model), missing), data, method, start)
+
+
+def fit_rows(model: Model, rows: Rows, data: Any, method: str = "auto", start: Mapping[str, Any] | None = None) -> Fit:
+    return Fit(model, maximise(bind(model, rows), method, dict(start or {})), rows, data, method)

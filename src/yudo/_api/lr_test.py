@@ -1,0 +1,129 @@
+"""`yudo.lr_test`."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from yudo._data.chunks import Sample
+from yudo._errors import FitError, suggestion
+from yudo._inference.search import maximise
+from yudo._models.likelihood import Likelihood
+from yudo._models.model import Seed
+from yudo._models.starts import LeastSquares
+from yudo._numerics.arrays import Array, quiet
+from yudo._results.fit import Fit
+from yudo._results.fitted import of_rows
+from yudo._results.significance import Test, simulated_pvalues
+
+_METHODS = ("auto", "chi2", "bootstrap")
+#: For plain samples, the null law has settled by this many rows.
+_SIMULATED_ROWS = 5000
+
+
+@quiet
+def lr_test(small: Fit, large: Fit, *, method: str = "auto", replicates: int = 499, seed: Seed = 0) -> Test:
+    """The likelihood-ratio test of a fit against one of a model that contains it, on the same data.
+
+    The statistic is χ² where the small model lies inside the large one. Where it lies on the boundary, or leaves a
+    parameter unidentified, the p-value comes from a parametric bootstrap. `method` can force "chi2" or "bootstrap".
+    """
+    if method not in _METHODS:
+        raise ValueError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")
+    null, full = small._maximum.likelihood, large._maximum.likelihood
+    _check_same_data(null, full)
+    df = large.n_params - small.n_params
+    if df <= 0:
+        raise ValueError(
+            f"The small fit comes first, and must have fewer parameters: {small.n_params} is not below {large.n_params}."
+        )
+    statistic = 2 * (large.loglik - small.loglik)
+    if statistic < -1e-5 or not _formulas_nest(null, full) or (is_regular := _is_regular(small, full)) is None:
+        raise ValueError(f"{small.model!r} is not a special case of {large.model!r}. Rank them with yudo.compare.")
+    statistic = max(statistic, 0.0)
+    can_simulate = null.family.built_in and not null.sample.is_censored
+    if method == "bootstrap" and not can_simulate:
+        raise ValueError("A bootstrap must simulate new data, which censored rows and Custom models do not allow.")
+    if method == "chi2" or (method == "auto" and is_regular):
+        pvalue, how = special.chdtrc(df, statistic), "chi-square"
+    elif can_simulate:
+        rng = np.random.default_rng(seed)
+        (pvalue,), how = simulated_pvalues(np.array([statistic]), lambda: _simulate(small, full, rng), replicates)
+    else:
+        lesser = special.chdtrc(df - 1, statistic) if df > 1 else 0.0
+        pvalue = (special.chdtrc(df, statistic) + lesser) / 2 if statistic > 1e-6 else 1.0
+        how = "an even mixture of chi-squares, the large-sample law for one parameter on the boundary"
+    return Test("Likelihood ratio", statistic, float(pvalue), how, df)
+
+
+def _check_same_data(null: Likelihood, full: Likelihood) -> None:
+    def fingerprint(likelihood: Likelihood) -> list[float]:
+        chunks = likelihood.sample.chunks
+        sums = [np.sum(c.frequencies @ np.nan_to_num(c.y + likelihood.origin, posinf=0, neginf=0)) for c in chunks]
+        return [likelihood.sample.total, len(chunks), sum(sums)]
+
+    if not np.allclose(fingerprint(null), fingerprint(full), rtol=1e-9, atol=1e-9 * abs(null.sample.high)):
+        raise ValueError("The two fits must be of the same rows. With missing='drop', drop the rows beforehand.")
+    kinds = {likelihood.family.support.measure for likelihood in (null, full) if likelihood.family.built_in}
+    if len(kinds) > 1:
+        raise ValueError(f"The two likelihoods are not on one scale: they are {' and '.join(sorted(kinds))}.")
+
+
+def _formulas_nest(null: Likelihood, full: Likelihood) -> bool:
+    """Whether the columns of each small formula are combinations of those of a large one."""
+    for name, predictor in null.predictors.items():
+        mix = np.random.default_rng(0).normal(size=len(predictor.names))
+        designs = [chunk.columns[name] for chunk in null.sample.chunks]
+        column = np.concatenate(
+            [design.times(mix) + (0 if design.offset is None else design.offset) for design in designs]
+        )
+        rivals = [name] if name in full.predictors else full.predictors
+        misses = [np.abs(LeastSquares(full.sample, rival).trend(column, False) - column).max() for rival in rivals]
+        if np.ptp(column) > 0 and min(misses, default=np.inf) > 1e-5 * np.abs(column).max():
+            return False
+    return True
+
+
+def _is_regular(small: Fit, full: Likelihood) -> bool | None:
+    """Whether the small model lies in the large one's interior; None if it does not lie in it at all.
+
+    The large model is fitted to the small one's distribution itself, so no table of nested pairs is needed.
+    """
+    null, family = small._maximum.likelihood, full.family
+    held = {param: null.fixed[param.name] for param in full.free if param.name in null.fixed}
+    if not (family.built_in and null.family.built_in) or family.support.ndim or hasattr(family, "labels"):
+        return not any(np.any(np.isin(value, (param.link.low, param.link.high))) for param, value in held.items())
+    truth = of_rows(small.dist, 0)
+    y, weights = truth._family.nodes(truth._slots)
+    y, weights = y[weights > 1e-13], 1e4 * weights[weights > 1e-13]
+    if not family.support.contains(y).all():
+        return None
+    first_row = {
+        name: full.sample.in_row_order(lambda block, name=name: block.columns[name])[0] for name in full.per_row
+    }  # type: ignore[misc]
+    ideal = Likelihood(family, full.fixed | first_row, Sample.of(y - full.origin, None, weights), origin=full.origin)
+    try:
+        found = maximise(ideal)
+    except FitError:
+        return False
+    if found.best.value < weights @ truth.logpdf(y) - 1e-2:
+        return None
+    frees_an_end = sum(bool(param.end) for param in full.free) > sum(bool(param.end) for param in null.free)
+    pinned = any(limit.family is not None for limit in found.best.face.path)
+    return not (found.edges or pinned or frees_an_end)
+
+
+def _simulate(small: Fit, full: Likelihood, rng: np.random.Generator) -> Array:
+    null, truth = small._maximum.likelihood, small.dist
+    (chunk,) = null.sample.chunks
+    if null.sample.has_columns or full.sample.has_columns:
+        rows = np.repeat(np.arange(len(chunk)), np.round(chunk.frequencies).astype(int))
+    else:
+        rows = np.zeros(min(round(null.sample.total), _SIMULATED_ROWS), int)
+    y = truth._family.sample(rng, rows.shape, **of_rows(truth, rows)._slots).astype(float)
+
+    def refit(likelihood: Likelihood) -> float:
+        columns = {name: column[rows] for name, column in likelihood.sample.chunks[0].columns.items()}
+        return maximise(replace(likelihood, sample=Sample.of(y - likelihood.origin, columns=columns))).best.value
+
+    return np.array([max(2 * (refit(full) - refit(null)), 0.0)])

@@ -1,0 +1,1 @@
+"""Observations: reading, checking, chunking and summarising them."""

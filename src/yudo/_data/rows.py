@@ -1,0 +1,131 @@
+"""Lining up the response, weights and covariates, and dealing with rows that are missing or weigh nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from yudo._data.censored import Censored
+from yudo._data.chunks import Sample, extent
+from yudo._data.columns import Column, Table, as_numbers, missing_rows
+from yudo._errors import DataError
+from yudo._numerics.arrays import Array
+
+#: Up to this many values, a fit keeps its own copy. Beyond it a copy would cost more than the fit.
+_LARGEST_COPY = 2**20
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The usable rows. For censored data, `y` holds the lower ends."""
+
+    name: str
+    y: Column
+    upper: Array | None
+    weights: Array | None
+    #: Columns of `data`, by name.
+    columns: dict[str, Column]
+    #: Each row's place in the user's data, if some were left out.
+    positions: Array | None
+    n_dropped: int
+    n_given: int
+    #: The least and greatest y, if they are known already.
+    ends: tuple[float, float] | None = None
+
+    def position(self, row: Any) -> int:
+        return int(row if self.positions is None else self.positions[row])
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The numeric response alone. Models that need no columns share it, and so its summaries."""
+        return Sample.of(as_numbers(self.y, self.name), self.upper, self.weights, ends=self.ends)
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether the user may still hold, and change, these very arrays."""
+        return len(self.y) > _LARGEST_COPY
+
+
+def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missing: str = "raise") -> Rows:
+    """The rows of `y`, with the named columns of `data`."""
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    table = Table(data)
+    responses: dict[str, Column] = dict(y._columns(table) if isinstance(y, Censored) else [table.read(y, "y")])
+    name, first = next(iter(responses.items()))
+    covariates = {column: table.column(column) for column in names}
+    everything = responses | {f"column {column!r}": values for column, values in covariates.items()}
+    frequencies = None
+    if weights is not None:
+        weights_name, column = table.read(weights, "weights")
+        everything[weights_name] = frequencies = _frequencies(column, weights_name)
+    for other, column in everything.items():
+        if len(column) != len(first):
+            raise DataError(f"{other} has {len(column):,} rows, but {name} has {len(first):,}.")
+    if len(first) == 0:
+        raise DataError(f"{name} is empty.")
+
+    # One pass over a large response finds its ends and shows that nothing in it is missing.
+    ends = extent(first) if isinstance(first, np.ndarray) and not isinstance(y, Censored) else None
+    if ends and not np.isnan(ends[0]):
+        everything = {other: column for other, column in everything.items() if other != name}
+    positions, n_dropped = _usable(everything, frequencies, missing)
+    if positions is not None and len(positions) == 0:
+        raise DataError(f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all).")
+
+    def kept(column: Any) -> Any:
+        if positions is not None:
+            return column[positions]
+        return column.copy() if isinstance(column, np.ndarray) and len(column) <= _LARGEST_COPY else column
+
+    responses = {key: kept(column) for key, column in responses.items()}
+    lower, upper = y._ends(responses, positions) if isinstance(y, Censored) else (responses[name], None)  # type: ignore[arg-type]
+    if upper is not None and np.array_equal(lower, upper):  # type: ignore[arg-type]
+        upper = None
+    return Rows(
+        name,
+        lower,
+        upper,
+        None if frequencies is None else kept(frequencies),
+        {column: values if positions is None else values[positions] for column, values in covariates.items()},
+        positions,
+        n_dropped,
+        len(first),
+        ends if positions is None else None,
+    )
+
+
+def read_covariates(data: Any, names: Iterable[str]) -> Rows:
+    """The named columns of `data`, for rows that have no response."""
+    if not (count := len(Table(data))):
+        raise DataError("data has no rows.")
+    return replace(read_rows(np.zeros(count), data, None, names), name="data")
+
+
+def _frequencies(column: Column, name: str) -> Array:
+    weights = as_numbers(column, name)
+    if weights.ndim != 1:
+        raise DataError(f"{name} must be a single column.")
+    if (wrong := (weights < 0) | (weights == np.inf)).any():
+        row = np.argmax(wrong)
+        raise DataError(f"{name} must be finite and not negative, but row {row} holds {weights[row]:g}.")
+    return weights
+
+
+def _usable(columns: dict[str, Column], weights: Array | None, missing: str) -> tuple[Array | None, int]:
+    """The places of the rows to keep (None for all), and how many were dropped as missing."""
+    counted = np.True_ if weights is None else weights != 0
+    absent: Any = np.False_
+    for name, column in columns.items():
+        if (gaps := missing_rows(column)) is None or not (gaps := gaps & counted).any():
+            continue
+        if missing == "raise":
+            raise DataError(
+                f"{name} has {gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}, first in row {np.argmax(gaps)}. "
+                "Fill the gaps, or pass missing='drop' to leave those rows out."
+            )
+        absent = absent | gaps
+    keep = counted & ~absent
+    return None if keep.all() else np.flatnonzero(keep), int(absent.sum())

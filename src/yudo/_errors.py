@@ -1,0 +1,27 @@
+"""The errors that users are meant to catch."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DataError(ValueError):
+    """The data are missing, empty, or of a kind that the model cannot have produced."""
+
+
+class FitError(RuntimeError):
+    """The maximum of the likelihood does not exist or was not found."""
+
+
+def suggestion(word: str, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest of `choices` to a misspelt `word`, or lists them."""
+    names = {str(choice).casefold(): str(choice) for choice in choices}
+    if near := difflib.get_close_matches(word.casefold(), names, n=1):
+        return f"Did you mean {names[near[0]]!r}?"
+    return f"Choose from: {listing(names.values(), most=40)}." if names else ""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Items quoted and joined, cut short where there are many."""
+    quoted = [repr(item) for item in items]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

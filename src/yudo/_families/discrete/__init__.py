@@ -1,0 +1,1 @@
+"""Families on whole numbers and labels."""

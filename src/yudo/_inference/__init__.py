@@ -1,0 +1,1 @@
+"""Maximising objectives, and measuring the uncertainty of a maximum."""

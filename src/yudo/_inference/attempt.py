@@ -1,0 +1,162 @@
+"""Maximising one face of a likelihood: by its closed form, or by climbing from its starts."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from yudo._data.summaries import SMALL
+from yudo._inference.gradient import descend
+from yudo._inference.newton import Climb, Ending, nats, newton, polish
+from yudo._models.likelihood import Likelihood
+from yudo._models.model import in_range
+from yudo._models.objective import Objective, finite_or_impossible
+from yudo._models.objectives import objective_for
+from yudo._models.starts import starting_points
+from yudo._numerics.arrays import EPSILON, Array, Params
+
+#: Up to this many observations, a likelihood often has a second peak, and every start is climbed.
+_FEW_ROWS = 60
+_MOST_CLIMBS = 8
+#: The widths through which a kink is sharpened.
+_SMOOTHINGS = (0.3, 3e-2, 3e-3, 3e-4, 3e-5, 3e-6, 3e-7)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    face: Likelihood
+    ending: Ending
+    value: float
+    #: By the face's own names, in the user's units.
+    estimates: Params = field(default_factory=dict)
+    method: str = "exact"
+    objective: Objective | None = None
+    climb: Climb | None = None
+    #: All the climbs made on this face.
+    climbs: tuple[Climb, ...] = ()
+
+    @property
+    def is_peak(self) -> bool:
+        return self.ending is Ending.PEAK
+
+
+def closed_form(face: Likelihood) -> Attempt | None:
+    if face.sample.size > SMALL:
+        face = face.reduced
+    estimates: Params = {}
+    if face.free:
+        may_vary = {param.name for param in face.family.params if param.known}
+        if face.sample.is_censored or not may_vary.issuperset(face.sample.chunks[0].columns):
+            return None
+        (whole,) = face.sample.chunks
+        found = face.family.closed_form(whole.points, face.known(whole))
+        if found is None:
+            return None
+        estimates = {param.name: found[param.name] for param in face.free}
+    shown = {param.name: estimates[param.name] + face.offset_of(param) for param in face.free}
+    if not all(np.all(in_range(param, estimates[param.name])) for param in face.free):
+        return Attempt(face, Ending.STUCK, math.inf, shown)
+    value = finite_or_impossible(face.total(estimates))
+    return Attempt(face, Ending.PEAK if value > -math.inf else Ending.IMPOSSIBLE, value, shown)
+
+
+def attempt(face: Likelihood, method: str, start: Params | None = None, *, thorough: bool = True) -> Attempt:
+    """The best that can be found on a face. `start` is climbed first; unless `thorough`, a peak from it suffices."""
+    if (method == "auto" or not face.free) and (exact := closed_form(face)):
+        return exact
+    face = face.reduced
+    coordinates, thetas = starting_points(face)
+    objective = objective_for(face, coordinates)
+    thetas = _ranked(objective, thetas)
+    if start:
+        given = coordinates.placed(thetas[0], start)
+        thetas = np.vstack([given, thetas]) if np.isfinite(given).all() else thetas
+    climbs_all = thorough and (face.sample.total <= _FEW_ROWS or face.family.many_peaks(face.fixed))
+    climbs: list[Climb] = []
+    for theta in thetas[:_MOST_CLIMBS]:
+        climbs.append(_judged(objective, ascend(objective, theta, method)))
+        is_settled = climbs[-1].ending in (Ending.PEAK, Ending.PLATEAU) and not (
+            start and thorough and len(climbs) == 1
+        )
+        if is_settled and not climbs_all:
+            break
+    return _best_of(objective, climbs, method)
+
+
+def refined(rough: Attempt, face: Likelihood, method: str, *, is_faithful: bool) -> Attempt:
+    """A peak that was found on a sketch, made exact on all the rows of the same face."""
+    if rough.objective is None or rough.climb is None:
+        return attempt(face, method)
+    objective = rough.objective.on(face.reduced)
+    if face.is_kinked or method == "gradient":
+        climb = ascend(objective, rough.climb.theta, method)
+    else:
+        climb = polish(objective, rough.climb, is_faithful=is_faithful)
+    if is_faithful:
+        climb = rough.climb.then(climb)
+    return _best_of(objective, [climb if is_faithful else _judged(objective, climb, probe=False)], method)
+
+
+def ascend(objective: Objective, theta: Array, method: str) -> Climb:
+    climber = descend if method == "gradient" else newton
+    if not objective.likelihood.is_kinked:
+        return climber(objective, theta)
+    first = climb = climber(objective.on(objective.likelihood.smoothed(_SMOOTHINGS[0])), theta)
+    if first.ending is not Ending.PEAK:
+        return first
+    for width in _SMOOTHINGS[1:]:
+        later = climber(objective.on(objective.likelihood.smoothed(width)), climb.theta)
+        climb = climb if later.ending is Ending.IMPOSSIBLE else climb.then(later)
+    # Between two data points the top is flat, which is a maximum all the same.
+    return Climb(Ending.PEAK, climb.trail, [*climb.history[:-1], objective.value(climb.theta)], first.expansion)
+
+
+def _ranked(objective: Objective, thetas: Array) -> Array:
+    """The possible starts, best first. If there is none, one is sought along each axis and diagonal."""
+    values = objective.values(thetas)
+    if values.max() == -np.inf and (size := thetas.shape[1]) <= 20:
+        directions = np.vstack([np.eye(size), np.ones(size)])
+        lengths = np.array([0.3, 1, 3, 10, 30, 1e3])
+        moves = np.multiply.outer(np.concatenate([lengths, -lengths]), directions).reshape(-1, size)
+        thetas = np.vstack([thetas[:1], thetas[0] + moves])
+        values = objective.values(thetas)
+    order = np.argsort(-values, kind="stable")
+    return np.asarray(thetas[order[: max(1, np.sum(values > -np.inf))]])
+
+
+def _best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:
+    plateaus = [climb for climb in climbs if climb.ending is Ending.PLATEAU]
+    peaks = [climb for climb in climbs if climb.ending is Ending.PEAK]
+    best = max(peaks or plateaus or climbs, key=lambda climb: climb.value)
+    estimates = objective.likelihood.family.canonical(objective.coordinates.estimates(best.theta))
+    name = "gradient" if method == "gradient" else "newton"
+    return Attempt(objective.likelihood, best.ending, best.value, estimates, name, objective, best, tuple(climbs))
+
+
+def _judged(objective: Objective, climb: Climb, *, probe: bool = True) -> Climb:
+    """The climb, demoted if its peak is an artefact that derivatives cannot reveal."""
+    likelihood = objective.likelihood
+    if climb.ending is not Ending.PEAK:
+        return climb
+    if not likelihood.family.built_in:
+        # With units unknown, a tiny step does not show that a plateau has been left behind. Looking around does.
+        if probe and len(climb.theta) <= 200 and not any(p.is_sparse for p in likelihood.predictors.values()):
+            moves = 0.3 * math.sqrt(nats(objective)) * climb.expansion.root.T
+            if objective.values(climb.theta + np.vstack([moves, -moves])).max() > climb.value - 1e-8 * nats(objective):
+                return replace(climb, ending=Ending.PLATEAU)
+    elif likelihood.predictors and _fits_to_rounding(objective, climb.theta):
+        return replace(climb, ending=Ending.STUCK)
+    return climb
+
+
+def _fits_to_rounding(objective: Objective, theta: Array) -> bool:
+    """Whether the fitted densities are as narrow as the spacing of doubles, where a spike looks like a peak."""
+    likelihood = objective.likelihood
+    support = likelihood.family.support
+    if support.discrete or support.ndim or likelihood.sample.is_censored:
+        return False
+    block = likelihood.sample.chunks[0][:200]
+    size = np.abs(block.y + likelihood.origin)
+    logs = likelihood.terms(block, objective.row_values(theta, block))
+    spacing = 100 * EPSILON * (np.median(size) if support.low == -math.inf else size)
+    return bool(np.median(logs + np.log(spacing)) > 0)

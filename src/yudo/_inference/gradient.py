@@ -1,0 +1,75 @@
+"""First-order descent on the negative log-likelihood: gradient steps, bent by their own history (L-BFGS)."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from yudo._inference.newton import Climb, Ending, Surface, is_at_peak, nats, tolerance
+from yudo._numerics.arrays import Array
+from yudo._numerics.expansion import Expansion
+
+_MEMORY = 20
+_MOST_STEPS = 400
+_MOST_ROUNDS = 12
+
+
+def descend(surface: Surface, theta: Array, near: Expansion | None = None) -> Climb:
+    """Second derivatives only verify the end. Should that fail, they set the units of another round."""
+    here = surface.expand(theta, near)
+    trail, history = [theta], [here.value]
+    if here.value == -math.inf:
+        return Climb(Ending.IMPOSSIBLE, trail, history, here)
+    idle = 0
+    for round_ in range(_MOST_ROUNDS):
+        before = history[-1]
+        _run(surface, trail, history, here, is_scaled=round_ > 0)
+        here = surface.expand(trail[-1], here)
+        for _ in range(4):
+            here = here if here.is_accurate else surface.expand(trail[-1], here)
+        if here.value == -math.inf:
+            break
+        step, decrement = here.step(2.0, surface.metric)
+        idle = idle + 1 if history[-1] - before < 1e-8 * nats(surface) else 0
+        if is_at_peak(surface, here, step, decrement, 1e3 if idle >= 2 else 1e-3):
+            return Climb(Ending.PEAK, trail, history, here)
+        if idle >= 2:
+            return Climb(Ending.PLATEAU if decrement < 1e-3 else Ending.STUCK, trail, history, here)
+    return Climb(Ending.STUCK, trail, history, here)
+
+
+def _run(surface: Surface, trail: list[Array], history: list[float], near: Expansion, *, is_scaled: bool) -> None:
+    theta, slope = trail[-1], near.slope
+    pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    for _ in range(_MOST_STEPS):
+        direction, shares = slope, []
+        for move, change in reversed(pairs):
+            shares.append(move @ direction / (move @ change))
+            direction = direction - shares[-1] * change
+        if is_scaled:
+            direction = near.solve(direction)
+        else:
+            direction = direction * (
+                pairs[-1][0] @ pairs[-1][1] / np.sum(pairs[-1][1] ** 2) if pairs else 1 / surface.mass
+            )
+        for (move, change), share in zip(pairs, reversed(shares), strict=True):
+            direction = direction + move * (share - change @ direction / (move @ change))
+        promise = slope @ direction
+        if not promise > 1e-7 * tolerance(surface, history[-1]):
+            return
+        step = direction * min(1.0, 2 / np.abs(direction * surface.metric).max())
+        floor = history[-1] - surface.noise(history[-1])
+        for _ in range(40):
+            if (there := surface.expand(theta + step, near, order=1)).value >= floor + 1e-4 * (slope @ step):
+                break
+            step = step / 3
+        else:
+            return
+        change = slope - there.slope
+        if step @ change > 0:
+            pairs.append((step, change))
+        theta, slope = theta + step, there.slope
+        trail.append(theta)
+        history.append(there.value)
+        if len(history) > 4 and history[-1] - history[-5] <= surface.noise(history[-1]):
+            return

@@ -1,0 +1,165 @@
+"""The covariance of the estimates: from the information, or by the sandwich for a model in doubt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from yudo._data.chunks import Chunk
+from yudo._errors import FitError
+from yudo._families.family import Uncertainty
+from yudo._inference.search import Maximum
+from yudo._models.likelihood import Likelihood
+from yudo._models.objective import Objective
+from yudo._models.objectives import objective_for
+from yudo._models.starts import starting_points
+from yudo._numerics.arrays import Array, Params
+from yudo._numerics.expansion import Expansion
+
+
+@dataclass(frozen=True)
+class Covariance:
+    #: The standard errors of those estimates that have one, by the user's names, in the order of `matrix`.
+    stderr: Params
+    matrix: Callable[[], Array]
+
+
+class Information:
+    """The local shape of a likelihood at its maximum, in the parameters that are regular there."""
+
+    def __init__(self, maximum: Maximum) -> None:
+        self._maximum, self._best = maximum, maximum.best
+
+    @cached_property
+    def exact(self) -> Uncertainty | None:
+        """The family's own account, where it has one and the data are a plain sample."""
+        face = self._best.face
+        if face.sample.is_censored or face.sample.has_columns or not face.free:
+            return None
+        return face.family.uncertainty(
+            face.sample.total, self._best.estimates, face.sample.chunks[0].points, face.fixed
+        )
+
+    @cached_property
+    def _regular_face(self) -> Likelihood:
+        """The best face, with any parameter that a closed form put on an edge or an end held there."""
+        face, estimates = self._best.face, self._best.estimates
+        if self._best.objective is not None:
+            return face
+        held = {
+            name: estimates[name] - face.offset_of(param)
+            for name, param in face.constants.items()
+            if param.end or estimates[name] in param.edges
+        }
+        return face.fixing(held) if held else face
+
+    @cached_property
+    def local(self) -> tuple[Objective, Array, Expansion] | None:
+        """The objective, θ at the maximum and the expansion there; None if no parameter is regular."""
+        face, climb, objective = self._regular_face, self._best.climb, self._best.objective
+        if not face.free:
+            return None
+        if objective is None or climb is None:
+            coordinates, thetas = starting_points((face.reduced.sketch or (face.reduced,))[0])
+            objective = objective_for(face.reduced, coordinates)
+            theta, here = coordinates.placed(thetas[0], self._best.estimates), None
+            if not np.isfinite(theta).all():
+                raise FitError("This needs an interior maximum, but some of the estimates lie on the boundary.")
+        else:
+            theta, here = climb.theta, climb.expansion
+        if face.is_kinked:
+            return objective, theta, self._outer_product(objective, theta)
+        for _ in range(8):
+            if here is not None and here.is_accurate:
+                break
+            here = objective.expand(theta, here)
+        assert here is not None
+        return objective, theta, here
+
+    def _outer_product(self, objective: Objective, theta: Array) -> Expansion:
+        """At a kink the Hessian is zero or infinite, but the scores' outer product still estimates the information."""
+        first = Expansion(self._best.value, np.zeros(len(theta)))
+
+        def products(block: Chunk) -> tuple[Any]:
+            scores = _dense(objective.scores(theta, first, block))
+            return (scores.T @ (block.frequencies[:, None] * scores),)
+
+        return Expansion(first.value, first.gradient, objective.likelihood.sample.fold(products, 2**13)[0])
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        if exact := self.exact:
+            return Covariance(exact.stderr, exact.covariance)
+        if self.local is None:
+            return Covariance({}, lambda: np.zeros((0, 0)))
+        expansion = self.local[2]
+        return self._of_estimates(lambda jacobian: expansion.solve(jacobian.T))
+
+    def scores(self) -> Callable[[Chunk], Any]:
+        """The function that gives the rows of `rows` their gradients."""
+        assert self.local is not None
+        objective, theta, expansion = self.local
+        on_all_rows = objective.on(self.rows)
+        return lambda block: on_all_rows.scores(theta, expansion, block)
+
+    @cached_property
+    def rows(self) -> Likelihood:
+        """The regular face on the user's own rows, not condensed."""
+        face = self._maximum.likelihood.following(self._best.face.path)
+        return face.fixing({name: value for name, value in self._regular_face.fixed.items() if name not in face.fixed})
+
+    def sandwich(self, clusters: Array | None) -> Covariance:
+        """H⁻¹ M H⁻¹, where M sums the outer products of the scores of each row, or of each cluster of rows."""
+        from scipy import sparse
+
+        if self.local is None:
+            return self.covariance
+        expansion, scores, sample = self.local[2], self.scores(), self.rows.sample
+        block_rows = self.rows.block_rows(8)
+        if clusters is None:
+
+            def products(block: Chunk) -> tuple[Any]:
+                of_rows = scores(block)
+                return (of_rows.T @ (sparse.diags_array(block.frequencies) @ of_rows),)
+
+            (meat,) = sample.fold(products, block_rows, threads=False)
+        else:
+            count = int(clusters.max()) + 1
+            sums, done = 0, 0
+            for block in sample.blocks(max(block_rows, count)):
+                ids = clusters[done : done + len(block)] if block.rows is None else clusters[block.rows]
+                done += len(block)
+                members = sparse.csr_array((block.frequencies, (ids, np.arange(len(block)))), (count, len(block)))
+                sums = sums + members @ scores(block)
+            meat = sums.T @ sums * (count / (count - 1))  # type: ignore[attr-defined]
+        return self._of_estimates(lambda jacobian: expansion.solve(_dense(meat @ expansion.solve(jacobian.T))))
+
+    def _of_estimates(self, times_transposed: Callable[[Array], Array]) -> Covariance:
+        """Carry a covariance C of θ, given as the map from J to C Jᵀ, over to the estimates by the delta method."""
+        assert self.local is not None
+        objective, theta, _ = self.local
+        estimates = objective.coordinates.estimates(theta)
+        names, blocks = {}, []
+        for part in objective.coordinates.parts:
+            if self._best.face.original_name(part.name):
+                names |= {key: str(self._best.face.original_name(key)) for key in part.keys}
+                of_part = _dense(part.jacobian(theta))
+                blocks.append(np.pad(of_part, ((0, 0), (part.span.start, len(theta) - part.span.stop))))
+        jacobian = np.vstack(blocks) if blocks else np.zeros((0, len(theta)))
+        # Dividing out each row's size keeps the squares finite in any units.
+        sizes = np.abs(jacobian).max(axis=1)
+        jacobian /= sizes[:, None]
+        half = times_transposed(jacobian)
+        errors = sizes * np.sqrt(np.einsum("ij,ji->i", jacobian, half))
+        pieces = np.split(errors, np.cumsum([np.size(estimates[key]) for key in names]))
+        stderr = {
+            name: piece.reshape(np.shape(estimates[key]))
+            for (key, name), piece in zip(names.items(), pieces, strict=False)
+        }
+        return Covariance(stderr, lambda: sizes[:, None] * (jacobian @ half) * sizes)
+
+
+def _dense(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)

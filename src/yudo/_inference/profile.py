@@ -1,0 +1,219 @@
+"""Profile-likelihood intervals, for parameters and for any function of them."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from yudo._families.family import Param, Role
+from yudo._inference.attempt import Attempt, attempt
+from yudo._inference.crossing import Probe, crossing, signed_root
+from yudo._inference.information import Information
+from yudo._inference.newton import Ending
+from yudo._inference.ridge import Ridge
+from yudo._inference.search import Maximum, explore
+from yudo._models.coordinates import Coordinate
+from yudo._models.likelihood import Likelihood
+from yudo._models.starts import starting_points
+from yudo._numerics.arrays import NUMPY, Array, Numbers, Params
+
+Interval = tuple[Numbers, Numbers]
+#: A function of a face and of its estimates.
+Functional = Callable[[Likelihood, Params], float]
+
+
+def allowed_drop(level: float) -> float:
+    """How far the log-likelihood falls at the ends of an interval: half a χ²₁ quantile."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(special.ndtri((1 + level) / 2) ** 2 / 2)
+
+
+class Profiler:
+    def __init__(self, maximum: Maximum, information: Information) -> None:
+        self._maximum, self._information = maximum, information
+        self._likelihood = maximum.stand_in or maximum.likelihood.reduced
+        self._height = maximum.best.value
+
+    @cached_property
+    def _attempts(self) -> list[Attempt]:
+        """A climb on every face, since an interval may reach faces other than the best."""
+        best = self._maximum.best
+
+        def solve(face: Likelihood, start: Params | None) -> Attempt:
+            if face.key == best.face.key and best.climb and not self._maximum.stand_in:
+                return best
+            return attempt(face, "newton", best.estimates if face.key == best.face.key else start, thorough=False)
+
+        return explore(self._likelihood, solve)
+
+    def of_estimates(self, level: float, keys: list[str]) -> dict[str, Interval]:
+        drop, exact = allowed_drop(level), self._information.exact
+        if exact and exact.intervals:
+            found = exact.intervals(drop)
+            return {key: found[key] for key in keys}
+        constants, estimates = self._likelihood.constants, self._maximum.estimates
+        intervals = {}
+        for key in keys:
+            if key in constants and (not self._likelihood.predictors or self._maximum.best.face.path):
+                intervals[key] = self._by_refitting(constants[key], level)
+            else:
+                places = np.ndindex(np.shape(estimates[key]))
+                ends = np.array([self._of_entry(key, place, drop) for place in places])
+                intervals[key] = (
+                    ends[:, 0].reshape(np.shape(estimates[key])),
+                    ends[:, 1].reshape(np.shape(estimates[key])),
+                )
+        return intervals
+
+    def _is_end_point(self, param: Param) -> bool:
+        """Whether the estimate is the least or the greatest value, and so follows a law of its own."""
+        best = self._maximum.best
+        return bool(param.end) and ((best.climb is None and not best.face.path) or param.name in dict(best.face.key))
+
+    def _by_refitting(self, param: Param, level: float) -> Interval:
+        """Hold the parameter at trial values and fit the rest afresh, with every closed form and edge that they have."""
+        likelihood, name, link = self._likelihood, param.name, param.link
+        origin = likelihood.offset_of(param)
+        estimate = float(self._maximum.estimates[name])
+        drop = allowed_drop(level)
+        if self._is_end_point(param):
+            # The drop at the truth is exponential, not half a χ²₁. For Uniform and Pareto this factor makes it exact.
+            total = likelihood.sample.total
+            drop = -math.log1p(-level) * total / max(total - len(likelihood.free) + 1, 1e-9 * total)
+        goal = signed_root(drop)
+        others = {key: value for key, value in self._maximum.estimates.items() if key != name}
+        warm = [others]
+
+        def root_at(u: float) -> float:
+            fixed = likelihood.fixing({name: link.forward(NUMPY, u)})
+            attempts = explore(fixed, lambda face, start: attempt(face, "auto", start, thorough=False), warm[0])
+            if attempts[0].is_peak:
+                warm[0] = attempts[0].estimates
+            settled = [found.value for found in attempts if found.ending in (Ending.PEAK, Ending.PLATEAU)]
+            top = max([*settled, attempts[0].value])
+            return signed_root(self._height - top) if top > -math.inf else math.inf
+
+        centre, scale = self._first_probe(param, estimate - origin, goal, root_at)
+        ends = []
+        for side in (-1, 1):
+            edge = link.low if side < 0 else link.high
+            if estimate == edge or (self._is_end_point(param) and side != param.end):
+                ends.append(estimate)
+                continue
+            if self._edge_is_inside(name, edge, drop):
+                ends.append(edge)
+                continue
+            warm[0] = others
+            reach = math.pi if param.role is Role.ANGLE else 1e6 * scale if math.isinf(link.low) else 100.0
+            start = Probe(side * centre.x, centre.root)
+            x, found = crossing(
+                lambda x, _, side=side: Probe(x, root_at(side * x)), start, scale, goal, start.x + reach
+            )  # type: ignore[misc]
+            ends.append(float(link.forward(NUMPY, side * x)) + origin if found or param.role is Role.ANGLE else edge)
+        return ends[0], ends[1]
+
+    def _edge_is_inside(self, name: str, edge: float, drop: float) -> bool:
+        if not self._likelihood.family.limits:
+            return False
+        return any((name, edge) in found.face.key and found.value > self._height - drop for found in self._attempts)
+
+    def _first_probe(
+        self, param: Param, estimate: float, goal: float, root_at: Callable[[float], float]
+    ) -> tuple[Probe, float]:
+        """A point well inside the interval, on the link scale, and a guess at its standard error."""
+        u = float(param.link.inverse(np.float64(estimate)))
+        stderr = self._information.covariance.stderr.get(param.name)
+        if stderr is not None and math.isfinite(u):
+            scale = float(stderr / param.link.slope(u))
+            return Probe(u, 0.0), scale if math.isinf(param.link.low) and param.role is not Role.ANGLE else min(
+                scale, 1.0
+            )
+        coordinates, thetas = starting_points(self._likelihood)
+        part = next(part for part in coordinates.parts if part.name == param.name)
+        if math.isfinite(u):
+            sample = self._likelihood.sample
+            spread = sample.high - sample.low if param.role is Role.LOCATION else 1.0
+            return Probe(u, 0.0), (spread if 0 < spread < math.inf else float(part.unit)) / max(sample.total, 2)
+        # The estimate is at infinity on this scale, so walk towards it until the likelihood is near its supremum.
+        u, side = float(param.link.inverse(part.constant(NUMPY, thetas[0]))), math.copysign(1, u)
+        for count in range(40):
+            if (root := root_at(u)) < 0.8 * goal:
+                break
+            u += side * (1.5**count if math.isinf(param.link.low) else 1.0)
+        return Probe(u, root), 0.5
+
+    def _of_entry(self, key: str, place: tuple[int, ...], drop: float) -> tuple[float, float]:
+        """The interval of a coefficient, or of one entry of an array."""
+        ends = []
+        for found in self._within(drop):
+            assert found.objective is not None
+            for part in found.objective.coordinates.parts:
+                if found.face.original_name(part.name) == key.partition(".")[0]:
+                    ends += self._of_coordinate(found, part, key.partition(".")[2], place, drop)
+        return min(ends), max(ends)
+
+    def _of_coordinate(
+        self, found: Attempt, part: Coordinate, term: str, place: tuple[int, ...], drop: float
+    ) -> list[float]:
+        ridge = self._ridge(found, drop)
+        if part.link.ndim and not part.predictor:
+            return ridge.extremes(lambda theta: float(part.constant(NUMPY, theta)[place]))[0]
+        weights = np.zeros(len(ridge.anchor))
+        entry = int(np.ravel_multi_index(place, part.shape)) if place else 0
+        if part.predictor is None:
+            weights[part.span.start + entry] = 1.0
+            ends, crossed = ridge.extremes(weights)
+            us = [
+                end if is_crossed else side * math.inf
+                for end, is_crossed, side in zip(ends, crossed, (-1, 1), strict=True)
+            ]
+            return [
+                float(part.link.forward(NUMPY, part.linked(np.full(part.shape, u)))[place]) + part.origin for u in us
+            ]
+        row = part.predictor.names.index(term)
+        picked = np.zeros(len(part.predictor.names))
+        picked[row] = np.broadcast_to(part.unit, part.width)[entry]
+        weights[part.span].reshape(part.width, -1)[entry] = picked @ part.predictor.to_coefficients
+        ends, crossed = ridge.extremes(weights)
+        shift = part.origin if row == 0 else 0.0
+        return [
+            end + shift if is_crossed else side * math.inf
+            for end, is_crossed, side in zip(ends, crossed, (-1, 1), strict=True)
+        ]
+
+    def _within(self, drop: float) -> list[Attempt]:
+        """The faces that reach into the interval, less those that a ridge on an inner face runs into anyway."""
+        near = [
+            a for a in self._attempts if a.ending in (Ending.PEAK, Ending.PLATEAU) and a.value > self._height - drop
+        ]
+        best = self._maximum.best.face.key
+        return [a for a in near if a.face.key in (best, frozenset()) or not self._likelihood.predictors]
+
+    def _ridge(self, found: Attempt, drop: float) -> Ridge:
+        assert found.objective is not None
+        assert found.climb is not None
+        return Ridge(found.objective, found.climb, self._height, drop)
+
+    def of_function(self, function: Functional, level: float) -> tuple[float, float]:
+        """The least and greatest value of `function` over the parameters whose likelihood is within the level."""
+        drop, best = allowed_drop(level), self._maximum.best
+        values = [function(best.face, best.estimates)]
+        for found in self._within(drop):
+            if found.objective is None:
+                values.append(function(found.face, found.estimates))
+                continue
+
+            def of_theta(theta: Array, found: Attempt = found) -> float:
+                assert found.objective is not None
+                return function(found.face, found.objective.coordinates.estimates(theta))
+
+            values += self._ridge(found, drop).extremes(of_theta)[0]
+        # An end point moves by its own, wider law.
+        for name, param in self._likelihood.constants.items():
+            if self._is_end_point(param) and not self._maximum.edges:
+                ends = self._by_refitting(param, level)
+                values += [function(self._likelihood, self._maximum.estimates | {name: end}) for end in ends]
+        return float(np.nanmin(values)), float(np.nanmax(values))

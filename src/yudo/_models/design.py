@@ -1,0 +1,210 @@
+"""Design matrices: standardised so that no scaling of a column matters, and sparse where a factor has many levels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from yudo._data.rows import Rows
+from yudo._errors import FitError, listing
+from yudo._models.formula import INTERCEPT, Block, Formula, expand
+from yudo._numerics.arrays import Array
+from yudo._numerics.expansion import symmetric_factor
+from yudo._numerics.threads import parallel_map, spans
+
+#: A term with more cells than this is stored sparsely.
+_DENSEST = 40
+#: A column is collinear if the others explain it to this share of its spread.
+_COLLINEAR = 1e-10
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows of a design: the dense columns, stored as rows of `dense`, then the sparse ones."""
+
+    dense: Array
+    sparse: Any = None
+    offset: Array | None = None
+
+    def __getitem__(self, rows: Array | slice) -> "Design":
+        sparse = None if self.sparse is None else self.sparse[rows]
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        return Design(dense, sparse, None if self.offset is None else self.offset[rows])
+
+    def times(self, theta: Array) -> Array:
+        """Xθ, for coordinates along the last axis of `theta`."""
+        if self.sparse is None:
+            return np.asarray(theta @ self.dense)
+        split = len(self.dense)
+        tail = self.sparse @ theta[..., split:].reshape(-1, self.sparse.shape[1]).T
+        return np.asarray(theta[..., :split] @ self.dense + tail.T.reshape(*theta.shape[:-1], -1))
+
+    def project(self, values: Array) -> Array:
+        """Xᵀv."""
+        head = self.dense @ values
+        return np.asarray(head if self.sparse is None else np.concatenate([head, values @ self.sparse]))
+
+    def cross(self, weights: Array, other: "Design") -> Any:
+        """Xᵀ diag(weights) Z; a sparse matrix if either design has sparse columns."""
+        if other is self and self.sparse is None and weights.min() >= 0:
+            rooted = self.dense * np.sqrt(weights)
+            return rooted @ rooted.T  # BLAS halves the work of a product with its own transpose.
+        if len(self.dense) > len(other.dense):
+            return other.cross(weights, self).T
+        weighted = self.dense * weights
+        if self.sparse is None and other.sparse is None:
+            return weighted @ other.dense.T
+        from scipy import sparse
+
+        rights = [other.dense.T] + [other.sparse] * (other.sparse is not None)
+        lefts = [weighted] if self.sparse is None else [weighted, self.sparse.multiply(weights[:, None]).T]
+        return sparse.block_array([[sparse.coo_array(a @ b) for b in rights] for a in lefts], format="csr")
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A formula as fitted to some rows: what its coefficients are called and how they follow from coordinates."""
+
+    formula: Formula
+    states: dict[str, dict[str, Any]]
+    names: list[str]
+    #: Coefficients = `to_coefficients` @ coordinates. Dense, or a SciPy sparse matrix.
+    to_coefficients: Any
+    #: The largest size of each standardised column.
+    peaks: Array
+    n_dense: int
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.n_dense < len(self.names)
+
+    def predict(self, rows: Rows, coefficients: Array) -> Array:
+        """The linear predictor of new rows, a column for each column of `coefficients`."""
+        blocks, offset = expand(self.formula, rows, self.states)
+        total = np.zeros((len(rows.y), coefficients.shape[1])) + (0.0 if offset is None else offset[:, None])
+        for block, part in zip(blocks, np.split(coefficients, np.cumsum([len(b.names) for b in blocks])), strict=False):
+            total += block.times(part)
+        return np.asarray(total)
+
+
+def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
+    states: dict[str, dict[str, Any]] = {}
+    blocks, offset = expand(formula, rows, states)
+    names = [name for block in blocks for name in block.names]
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two columns of the formula for {slot} share a name. Rename the one called {INTERCEPT}.")
+    n = len(rows.y)
+    if len(names) > n:
+        raise FitError(f"The formula for {slot} has {len(names):,} coefficients, but there are only {n:,} rows.")
+    dense_blocks = [block for block in blocks if block.n_cells <= _DENSEST]
+    dense_names = [name for block in dense_blocks for name in block.names]
+    dense, transform, peaks = _standardised(dense_blocks, dense_names, n, slot)
+    if len(dense_names) == len(names):
+        return Predictor(formula, states, names, transform, peaks, len(names)), Design(dense, None, offset)
+
+    from scipy import sparse
+
+    sparse_blocks = [block for block in blocks if block.n_cells > _DENSEST]
+    stored = dense_names + [name for block in sparse_blocks for name in block.names]
+    columns = sparse.hstack([_sparse_columns(block, n) for block in sparse_blocks], format="csr")
+    sizes = abs(columns).max(axis=0).toarray().ravel()
+    shrink = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
+    design = Design(dense, (columns @ shrink).tocsr(), offset)
+    _check_sparse_rank(design.cross(np.ones(n), design), stored, slot)
+    places = {name: i for i, name in enumerate(stored)}
+    to_coefficients = sparse.block_diag([transform, shrink], format="csr")[[places[name] for name in names]]
+    peaks = np.append(peaks, np.ones(len(sizes)))
+    return Predictor(formula, states, names, to_coefficients, peaks, len(dense_names)), design
+
+
+def _sparse_columns(block: Block, n: int) -> Any:
+    from scipy import sparse
+
+    cells = np.asarray(block.cells)
+    rows = np.flatnonzero(cells >= 0)
+    products = np.array([np.broadcast_to(product, n)[rows] for product in block.products(slice(None))])
+    places = cells[rows] * len(products) + np.arange(len(products))[:, None]
+    return sparse.csr_array((products.ravel(), (np.tile(rows, len(products)), places.ravel())), (n, len(block.names)))
+
+
+def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> tuple[Array, Array, Array]:
+    """The dense columns in well-conditioned form, the map back to coefficients, and each column's largest size."""
+    size = len(names)
+    if size == 0:
+        return np.empty((0, n)), np.empty((0, 0)), np.empty(0)
+
+    def columns(rows: slice) -> list[Any]:
+        return [column for block in blocks for column in block.columns(rows)]
+
+    # Any centre and unit will do, so a thin slice of the rows chooses them.
+    thin = columns(slice(0, n, n // 2000 + 1))
+    has_intercept = names[0] == INTERCEPT
+    centres = np.array([np.mean(column) if has_intercept and np.ndim(column) else 0.0 for column in thin])
+    units = np.array([np.abs(column - centre).mean() or 1.0 for column, centre in zip(thin, centres, strict=True)])
+    dense = np.empty((size, n))
+    parts = spans(n, max(2**19 // size, 4 * size))
+
+    def fill(rows: slice) -> tuple[Array, Array]:
+        part = dense[:, rows]
+        for i, column in enumerate(columns(rows)):
+            np.subtract(column, centres[i], out=part[i])
+            part[i] *= 1 / units[i]
+        return part @ part.T, _peaks(part)
+
+    grams, peaks = zip(*parallel_map(fill, parts), strict=True)
+    gram = sum(grams) / n
+    transform = np.diag(1 / units)
+    transform[0] -= centres / units
+    spread = np.sqrt(np.diag(gram))
+    rounding = 1e-14 * np.abs(centres) / units
+    is_tame = np.all((spread > 0.1) & (spread < 10) & (rounding < 1e-4))
+    if is_tame and np.linalg.eigvalsh(gram / spread / spread[:, None])[0] > 1e-3:
+        return dense, transform, np.max(peaks, axis=0)
+
+    # The Gram matrix squares the condition number, so a QR factorisation judges the rank and whitens the columns.
+    triangles = parallel_map(lambda rows: np.linalg.qr(dense[:, rows].T, mode="r"), parts)
+    triangle = np.linalg.qr(np.vstack(triangles), mode="r") / np.sqrt(n)
+    for j in range(size):
+        mix = (
+            np.linalg.solve(triangle[:j, :j], triangle[:j, j])
+            if abs(triangle[j, j]) < 1e-3 * spread[j]
+            else np.zeros(j)
+        )
+        if abs(triangle[j, j]) <= _COLLINEAR * spread[j] + rounding[j] + np.abs(mix) @ rounding[:j]:
+            used = np.flatnonzero(np.abs(mix) * spread[:j] > 1e-6 * spread[j])
+            raise _collinear(names[j], [names[i] for i in used], slot)
+    whitener = np.linalg.inv(triangle)
+
+    def whiten(rows: slice) -> Array:
+        dense[:, rows] = whitener.T @ dense[:, rows]
+        return _peaks(dense[:, rows])
+
+    return dense, transform @ whitener, np.max(parallel_map(whiten, parts), axis=0)
+
+
+def _peaks(columns: Array) -> Array:
+    return np.asarray(np.maximum(columns.max(axis=1), -columns.min(axis=1)))
+
+
+def _check_sparse_rank(gram: Any, names: list[str], slot: str) -> None:
+    from scipy import sparse
+
+    sizes = gram.diagonal()
+    if sizes.min() == 0:
+        raise _collinear(names[np.argmin(sizes)], [], slot)
+    units = sparse.diags_array(sizes**-0.5)
+    factor = symmetric_factor(units @ gram @ units + 1e-14 * sparse.eye_array(len(sizes)))
+    if factor.U.diagonal().min() < 1e-9:
+        # One step of inverse iteration finds the combination that vanishes.
+        null = np.abs(factor.solve(np.random.default_rng(0).normal(size=len(sizes))))
+        first, *others = (names[i] for i in np.argsort(-null)[: np.sum(null > 1e-4 * null.max())])
+        raise _collinear(first, others, slot)
+
+
+def _collinear(name: str, others: list[str], slot: str) -> FitError:
+    others = [other for other in others if other != INTERCEPT]
+    cause = f"is a linear combination of {listing(others)}" if others else "is the same in every row"
+    return FitError(
+        f"The columns of the formula for {slot} are collinear: {name!r} {cause}, so no one set of coefficients is "
+        "best. Take a term out of the formula."
+    )

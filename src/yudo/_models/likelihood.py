@@ -1,0 +1,206 @@
+"""The likelihood of one family on one sample, and the smaller or simpler likelihoods that derive from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from yudo._data.chunks import BLOCK, Chunk, Kind, Sample
+from yudo._data.summaries import SMALL, collapse_ties, quantile_summary, subsample
+from yudo._families.family import Family, Limit, Param, Role
+from yudo._models.design import Predictor
+from yudo._numerics.arrays import NUMPY, Numbers, Params
+from yudo._numerics.points import Points
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    family: Family
+    fixed: Params
+    #: Its columns are named after parameters: values known for each row, or the designs of `predictors`.
+    sample: Sample
+    predictors: Mapping[str, Predictor] = field(default_factory=dict)
+    #: What has been subtracted from the data and from every location, to keep the digits of a small spread.
+    origin: float = 0.0
+    #: What the sum over `sample` lacks of the full log-likelihood, where the sample is condensed.
+    constant: float = 0.0
+    #: The limits taken, in order, to get here from the model that the user gave.
+    path: tuple[Limit, ...] = ()
+
+    @cached_property
+    def per_row(self) -> list[str]:
+        """The parameters whose values are given row by row."""
+        return [name for name in self.sample.chunks[0].columns if name not in self.predictors]
+
+    @cached_property
+    def free(self) -> list[Param]:
+        return [
+            param for param in self.family.params if param.name not in self.fixed and param.name not in self.per_row
+        ]
+
+    @cached_property
+    def constants(self) -> dict[str, Param]:
+        """The free parameters that are one number, the same for all rows."""
+        return {param.name: param for param in self.free if param.name not in self.predictors and not param.ndim}
+
+    def known(self, block: Chunk) -> Params:
+        return self.fixed | {name: block.columns[name] for name in self.per_row}
+
+    def terms(self, block: Chunk, free: Params) -> Numbers:
+        """The log-likelihood of each row of a block."""
+        family, params = self.family, self.known(block) | free
+        if block.kind is Kind.EXACT:
+            return family.logpdf(NUMPY, block.y, **params)
+        if block.kind is Kind.ABOVE:
+            return family.log_at_least(block.y, params)
+        if block.kind is Kind.BELOW:
+            return family.log_at_most(block.y, params)
+        return family.log_between(block.y, block.upper, params)
+
+    def block_rows(self, evaluations: int) -> int:
+        """How many rows to take at once, when each is evaluated at several parameter values."""
+        if not self.family.separable:
+            return self.sample.size
+        if not self.family.built_in:
+            return BLOCK // 4
+        return max(BLOCK // (evaluations * self.sample.chunks[0].y[0].size), 16)
+
+    def total(self, free: Params, evaluations: int = 1) -> Numbers:
+        """The log-likelihood, for parameters that may carry a batch of `evaluations` values ahead of the rows' axis."""
+        (total,) = self.sample.fold(
+            lambda block: (block.total(self.terms(block, free)),),
+            self.block_rows(evaluations),
+            threads=self.family.built_in,
+        )
+        if self.family.extra:
+            total = total + self.family.extra(**self.fixed, **free)
+        return total + self.constant
+
+    def offset_of(self, param: Param) -> float:
+        """What to add to a value of `param` to return to the user's units."""
+        return self.origin if param.role is Role.LOCATION else 0.0
+
+    def fixing(self, values: Params) -> "Likelihood":
+        return replace(self, fixed=self.fixed | {name: np.float64(value) for name, value in values.items()})
+
+    @cached_property
+    def reduced(self) -> "Likelihood":
+        """The same function of the parameters, on as few rows as can give it exactly."""
+        sample, family = self.sample, self.family
+        if sample.has_columns or sample.size <= 2 or not family.built_in:
+            return self
+        if family.support.discrete:
+            return replace(self, sample=collapse_ties(sample))
+        if sample.is_censored or type(family).condense is Family.condense:
+            return self
+
+        def condense(points: Points) -> tuple[Points, float] | None:
+            few = family.condense(points)
+            if few is None or not family.support.spans(few.y).all():
+                return None
+            carrier = family.carrier
+            return few, points.total * (points.mean(carrier(points.y)) - few.mean(carrier(few.y))) if carrier else 0.0
+
+        parts = sample.map(lambda block: condense(Points(block.y, block.weights)), 2 * BLOCK)
+        done = [part for part in parts if part is not None]
+        if len(done) < len(parts):
+            return self
+        points = Points(
+            np.concatenate([p.y for p, _ in done]), np.concatenate([np.asarray(p.weights) for p, _ in done])
+        )
+        points, constant = (len(done) > 1 and condense(points)) or (points, 0.0)
+        few = Sample((Chunk(Kind.EXACT, points.y, None, points.weights),), sample.low, sample.high)
+        return replace(self, sample=few, constant=self.constant + constant + sum(part for _, part in done))
+
+    @cached_property
+    def sketch(self) -> "tuple[Likelihood, bool] | None":
+        """A much smaller likelihood to search on first, and whether it is faithful or just a fair sample."""
+        sample = self.sample
+        if sample.size <= SMALL * len(sample.chunks) or not self.family.separable:
+            return None
+        if self.family.built_in and not sample.has_columns and not self.family.support.ndim:
+            is_smooth = not (self.family.support.discrete or self.family.support.zero_atom)
+            summary = quantile_summary(sample) if is_smooth else collapse_ties(sample)
+            if summary.size <= 4 * SMALL:
+                return replace(self, sample=summary), True
+        coefficients = sum(len(predictor.names) for predictor in self.predictors.values())
+        rows = max(4000, 100 * coefficients, int(30 * math.sqrt(sample.size)))
+        return (replace(self, sample=subsample(sample, rows)), False) if sample.size > 4 * rows else None
+
+    @property
+    def key(self) -> frozenset[tuple[str, float]]:
+        """Which face this is, in whatever order its limits were taken."""
+        return frozenset(item for limit in self.path for item in limit.at.items())
+
+    def faces(self, *, all_edges: bool) -> list["Likelihood"]:
+        """The likelihoods one limit away, where the supremum may lie.
+
+        A family's declared limits and the ends of its support can beat an interior peak. Other edges matter only
+        where there is no peak, and are left out unless `all_edges`.
+        """
+        limits = list(self.family.limits)
+        declared = [dict(limit.at) for limit in limits]
+        for name, param in self.constants.items():
+            limits += [Limit({name: edge}) for edge in param.edges if all_edges and {name: edge} not in declared]
+            if param.end and math.isfinite(end := self._end(param.end)):
+                limits.append(Limit({name: end}, boundary=False))
+        return [face for limit in limits if (face := self.at_limit(limit))]
+
+    @cached_property
+    def is_kinked(self) -> bool:
+        return any(param.role is Role.LOCATION for param in self.free) and self.family.smoothed(1.0) is not None
+
+    def smoothed(self, width: float) -> "Likelihood":
+        return replace(self, family=self.family.smoothed(width) or self.family)
+
+    def _end(self, side: int) -> float:
+        return self.sample.low if side < 0 else self.sample.high if side > 0 else 0.0
+
+    def at_limit(self, limit: Limit) -> "Likelihood | None":
+        """The likelihood at a limit; None if the limit would move a parameter that is not a free constant."""
+        if not {*limit.at, *limit.derived} <= self.constants.keys() or limit.pins.keys() & self.predictors.keys():
+            return None
+        if pins := {name: self._end(side) for name, side in limit.pins.items() if name in self.constants}:
+            limit = replace(limit, at={**limit.at, **pins}, pins={})
+        path = (*self.path, limit)
+        if limit.family is None:
+            return replace(self.fixing(dict(limit.at)), path=path)
+        new = limit.keeps
+        predictors = {new[name]: predictor for name, predictor in self.predictors.items()}
+        if any(param.end and param.name in predictors for param in limit.family.params):
+            return None
+        sample = self.sample
+        if sample.has_columns:
+            sample = sample.changed(lambda c: replace(c, columns={new[name]: v for name, v in c.columns.items()}))
+        fixed = {new[name]: value for name, value in self.fixed.items()}
+        return Likelihood(limit.family, fixed, sample, predictors, self.origin, self.constant, path)
+
+    def following(self, path: tuple[Limit, ...]) -> "Likelihood":
+        """The face that `path` leads to, which was found on another sample of the same data."""
+        face = self
+        for limit in path:
+            face = face.at_limit(limit) or face
+        return face
+
+    def original_name(self, key: str) -> str | None:
+        """What the user's model calls this face's parameter or coefficient; None if it has no such."""
+        name, dot, term = key.partition(".")
+        for limit in reversed(self.path):
+            if limit.family is not None:
+                names = {new: old for old, new in limit.keeps.items()}
+                if name not in names:
+                    return None
+                name = names[name]
+        return name + dot + term
+
+    def original_estimates(self, estimates: Params, origin_of: Mapping[str, float]) -> Params:
+        """This face's estimates as values of the user's model, with the edges that the path went to."""
+        for limit in reversed(self.path):
+            derived = {name: formula(estimates) for name, formula in limit.derived.items()}
+            if limit.family is not None:
+                step = replace(self, path=(limit,))
+                estimates = {old: value for key, value in estimates.items() if (old := step.original_name(key))}
+            estimates = estimates | derived | {name: edge + origin_of.get(name, 0.0) for name, edge in limit.at.items()}
+        return estimates

@@ -1,0 +1,88 @@
+"""A likelihood as a function of θ, with derivatives."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from yudo._data.chunks import Chunk
+from yudo._models.coordinates import Coordinates
+from yudo._models.likelihood import Likelihood
+from yudo._numerics import stencil
+from yudo._numerics.arrays import EPSILON, Array, Params
+from yudo._numerics.expansion import Expansion, impossible
+from yudo._numerics.stencil import Basis
+
+#: How often a stencil that reaches outside the support is shrunk before the point counts as impossible.
+SHRINKS = 7
+
+
+class Objective:
+    """Where all rows share their parameters, one broadcast call evaluates a whole stencil of values of θ."""
+
+    #: Whether a gradient alone costs much less than a full expansion.
+    has_cheap_gradient = True
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
+        self.likelihood, self.coordinates = likelihood, coordinates
+        #: The number of observations, which sets the scale of every tolerance.
+        self.mass = likelihood.sample.total
+        self.metric = coordinates.metric
+
+    def on(self, likelihood: Likelihood) -> "Objective":
+        """The objective of the same model on other rows."""
+        return type(self)(likelihood, self.coordinates)
+
+    def reach(self, step: Array) -> float:
+        return self.coordinates.reach(step)
+
+    def noise(self, value: float) -> float:
+        """The rounding error to expect in a value."""
+        return 4 * EPSILON * (abs(value) + self.mass)
+
+    def values(self, thetas: Array) -> Array:
+        """The log-likelihood at each row of `thetas`; −∞ wherever it is not a finite number."""
+        totals = self.likelihood.total(self.coordinates.values(thetas[:, None]), len(thetas))
+        return np.where(np.isfinite(totals), totals, -np.inf) + np.zeros(len(thetas))
+
+    def value(self, theta: Array) -> float:
+        return float(self.values(theta[None])[0])
+
+    def expand(self, theta: Array, near: Expansion | None = None, order: int = 2) -> Expansion:
+        """Derivatives up to `order`, by a stencil that suits the curvature of an expansion `near` θ."""
+        size = len(theta)
+        basis = (near and near.next_basis) or Basis.initial(size)
+        for _ in range(SHRINKS):
+            values = self.values(theta + stencil.offsets(size, order) @ basis.steps.T)
+            if values[0] == -np.inf or values.min() > -np.inf:
+                break
+            basis = basis.shrunk()
+        if values.min() == -np.inf:
+            return impossible(size)
+        expansion = Expansion(float(values[0]), stencil.gradient(values, size), None, basis.steps)
+        expansion.next_basis = basis
+        if order == 2:
+            expansion.curvature = -stencil.hessian(values, size)
+            # Long enough for seven digits beyond the noise, yet a small share of a standard error.
+            noise = self.noise(expansion.value)
+            wanted = max(min(3e7 * noise, 4e-4), 1e4 * noise)
+            if smoothing := self.likelihood.family.smoothing:
+                wanted = min(wanted, max(0.1 * smoothing, 1e3 * noise))
+            expansion.next_basis, expansion.is_accurate = basis.adapted(*expansion.spectrum, wanted, self.metric)
+        return expansion
+
+    def row_values(self, theta: Array, block: Chunk) -> Params:
+        """The free parameters for the rows of a block."""
+        return self.coordinates.values(theta)
+
+    def scores(self, theta: Array, near: Expansion, block: Chunk) -> Any:
+        """Each row's gradient per coordinate, as the rows of a matrix."""
+        steps = (near.next_basis or Basis.initial(len(theta))).steps
+        thetas = theta + stencil.offsets(len(theta), 1) @ steps.T
+        terms = self.likelihood.terms(block, self.coordinates.values(thetas[:, None]))
+        terms = np.broadcast_to(terms, (len(thetas), len(block)))
+        return np.linalg.solve(steps.T, stencil.gradient(terms, len(theta))).T
+
+
+def finite_or_impossible(value: Any) -> float:
+    return float(value) if math.isfinite(value) else -math.inf

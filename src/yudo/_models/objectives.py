@@ -1,0 +1,15 @@
+"""Choosing the objective that suits a likelihood."""
+
+from yudo._models.coordinates import Coordinates
+from yudo._models.jax_objective import JaxObjective
+from yudo._models.likelihood import Likelihood
+from yudo._models.objective import Objective
+from yudo._models.regression import RegressionObjective, has_exact_derivatives
+
+
+def objective_for(likelihood: Likelihood, coordinates: Coordinates) -> Objective:
+    if likelihood.predictors or has_exact_derivatives(likelihood):
+        return RegressionObjective(likelihood, coordinates)
+    if getattr(likelihood.family, "backend", None) == "jax":
+        return JaxObjective(likelihood, coordinates)
+    return Objective(likelihood, coordinates)

@@ -1,0 +1,104 @@
+"""What a printed fit shows."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from yudo._data.chunks import Kind
+from yudo._inference.search import Maximum
+from yudo._numerics.arrays import Numbers
+from yudo._results.report import Report, count, figure
+
+if TYPE_CHECKING:
+    from yudo._results.fit import Fit
+
+_MOST_LINES = 40
+#: Rows × estimates × coordinates up to which profiling every estimate takes a second or so.
+_PROFILE_BUDGET = 3e5
+_Z_95 = 1.959963984540054
+
+
+def fit_report(fit: "Fit", maximum: Maximum) -> Report:
+    entries = list(itertools.islice(_entries(fit, maximum), _MOST_LINES))
+    intervals, is_profiled = shown_intervals(fit, list(dict.fromkeys(key for key, _, _ in entries)))
+    rows = []
+    for key, place, label in entries:
+        error = None if fit.stderr[key] is None else float(np.asarray(fit.stderr[key])[place])
+        ends = [float(np.asarray(end)[place]) for end in intervals.get(key, ())]
+        resolution = error or (ends[1] - ends[0] if ends else None)
+        span = " to ".join(figure(end, resolution) for end in ends) or "–"
+        rows.append([label, figure(float(np.asarray(fit.params[key])[place]), resolution), figure(error), span])
+    notes = [
+        f"log-likelihood {fit.loglik:,.3f} ({fit.loglik_kind}), AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}, "
+        f"{fit.n_params:,} parameter{'s' * (fit.n_params != 1)}",
+        _status(fit, maximum),
+    ]
+    if len(entries) == _MOST_LINES < (size := sum(np.size(value) for value in fit.params.values())):
+        notes.append(f"{size - _MOST_LINES:,} more estimates are in .params.")
+    if rows:
+        wald = "Intervals are estimate ± 1.96 standard errors; confint() profiles the likelihood."
+        notes.append("Intervals are by profile likelihood." if is_profiled else wald)
+    if any(error is None for key, error in fit.stderr.items() if key not in maximum.edges):
+        notes.append(
+            "An estimate at the least or greatest value, or where the information vanishes, has no std. error."
+        )
+    if fit.n_dropped:
+        notes.append(f"{fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} with missing values left out.")
+    title = f"{fit.model._text('{:g}'.format).removesuffix('()')} fitted to {observations(maximum)}"
+    return Report(title, ["", "estimate", "std. error", "95% interval"], rows, notes)
+
+
+def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Numbers, Numbers]], bool]:
+    """95% intervals, and whether they are profiled: where that would keep a person waiting, they are Wald's."""
+    maximum, exact = fit._maximum, fit._information.exact
+    likelihood = maximum.stand_in or maximum.likelihood.reduced
+    work = likelihood.sample.size * sum(np.size(fit.params[key]) for key in keys) * fit.n_params
+    if (exact and exact.intervals) or (work <= _PROFILE_BUDGET and fit.n_params <= 30):
+        return fit.confint(names=keys), True
+    errors = {key: fit.stderr[key] for key in keys if fit.stderr[key] is not None}
+    return {key: (fit.params[key] - _Z_95 * se, fit.params[key] + _Z_95 * se) for key, se in errors.items()}, False
+
+
+def observations(maximum: Maximum) -> str:
+    sample = maximum.likelihood.sample
+    censored = [f"{count(c.points.total)} {c.kind.value}" for c in sample.chunks if c.kind is not Kind.EXACT]
+    plural = "s" * (sample.total != 1)
+    return f"{count(sample.total)} observation{plural}" + f" ({', '.join(censored)})" * bool(censored)
+
+
+def _entries(fit: "Fit", maximum: Maximum) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    """Each number to show: its key, its place within an array, and its label."""
+    labels: Any = getattr(maximum.likelihood.family, "labels", None)
+    for key, value in fit.params.items():
+        if np.ndim(value) == 0:
+            yield key, (), f"{key} (of {labels[1]})" if labels and key == "p" else key
+            continue
+        for place in np.ndindex(value.shape):
+            if key == "cov" and place[0] > place[1]:
+                continue
+            # Coefficients compare each label with the first.
+            index = labels[place[0] + ("." in key)] if labels else ", ".join(map(str, place))
+            yield key, place, f"{key}[{index}]"
+
+
+def _status(fit: "Fit", maximum: Maximum) -> str:
+    best = maximum.best
+    if maximum.edges:
+        where = ", ".join(
+            f"{key} = {value:g}" if np.ndim(value) == 0 else f"some of {key} = 0"
+            for key, value in fit.params.items()
+            if key in maximum.edges
+        )
+        is_other = best.face.family.name != maximum.likelihood.family.name
+        law = f", where the model is {fit.dist._text('{:.4g}'.format)}" if is_other and not best.face.predictors else ""
+        return f"Boundary: the likelihood is highest at the edge {where}{law}."
+    if best.climb is None or best.objective is None:
+        return "Converged: the maximum has a closed form." if fit.n_params else "Every parameter is fixed."
+    steps = f"{len(fit.history) - 1} {'Newton' if best.method == 'newton' else 'gradient'} steps"
+    if best.face.is_kinked:
+        return f"Converged after {steps}, at a kink of the likelihood."
+    distance = math.sqrt(best.climb.expansion.step(1.0, best.objective.metric)[1])
+    return f"Converged after {steps}, within {max(distance, 1e-8):.0e} standard errors of a verified maximum."
