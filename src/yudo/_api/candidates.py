@@ -25,7 +25,7 @@ def candidates(rows: Rows, kind: str | None) -> tuple[list[Model], list[str]]:
         return [c.Categorical()], []
     y = as_numbers(rows.y, rows.name)
     if not np.isfinite(y if rows.upper is None else np.where(y == rows.upper, y, 0)).all():
-        raise DataError(f"Row {rows.position(np.argwhere(np.isinf(y))[0, 0])} of {rows.name} is infinite.")
+        raise DataError(f"{rows.where(np.argwhere(np.isinf(y))[0, 0]).capitalize()} of {rows.name} is infinite.")
     ends = y if rows.upper is None else np.concatenate([y[np.isfinite(y)], rows.upper[np.isfinite(rows.upper)]])
     is_whole = bool(np.all(ends[:100] % 1 == 0) and np.all(ends % 1 == 0))
     low, high = ends.min(initial=np.inf), ends.max(initial=-np.inf)

@@ -106,8 +106,7 @@ def _with_weights(rows: Rows, weights: Array) -> Rows:
 def _held_out_score(found: Fit, rows: Rows) -> tuple[float, float]:
     scores = found._scores(rows)
     if not np.isfinite(scores).all():
-        row = rows.position(np.argmin(scores))
-        raise FitError(f"The fit gives the held-out row {row} no probability at all.")
+        raise FitError(f"The fit gives the held-out {rows.where(np.argmin(scores))} no probability at all.")
     mean = np.average(scores, weights=rows.weights)
     n = len(scores) if rows.weights is None else rows.weights.sum()
     return float(mean), math.sqrt(np.average((scores - mean) ** 2, weights=rows.weights) / (n - 1))

@@ -1,5 +1,6 @@
 """Observations that are known only to lie in an interval."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,15 +48,14 @@ class Censored:
             columns[name if name not in columns else role] = as_numbers(column, name)
         return columns
 
-    def _ends(self, columns: dict[str, Array], positions: Array | None) -> tuple[Array, Array]:
+    def _ends(self, columns: dict[str, Array], where: Callable[[int], str]) -> tuple[Array, Array]:
         """The lower and upper ends, from `_columns` without their missing rows."""
         (first_name, first), (second_name, second) = columns.items()
 
         def refuse(wrong: Array, message: str) -> None:
             if wrong.any():
                 i = int(np.argmax(wrong))
-                row = i if positions is None else positions[i]
-                raise DataError(f"{message}, but row {row} has {first[i]:g} and {second[i]:g}.")
+                raise DataError(f"{message}, but {where(i)} has {first[i]:g} and {second[i]:g}.")
 
         if "lower" in self._sources:
             refuse(first > second, f"{first_name} must not be above {second_name}")

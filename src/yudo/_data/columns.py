@@ -1,6 +1,6 @@
 """Columns from whatever users hold: lists, arrays, and the series and frames of any data-frame library."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -161,6 +161,14 @@ def missing_rows(column: Column) -> Array | None:
     return np.asarray(np.isnan(column).reshape(len(column), -1).any(axis=1))
 
 
+class Located(dict[str, Column]):
+    """Columns from a source, such as a file, that has its own way to say where a row is."""
+
+    def __init__(self, columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
+        super().__init__(columns)
+        self.where = where
+
+
 class Table:
     """The user's `data`: a data frame of any library, a dict of columns, or one row as a dict of values."""
 
@@ -170,6 +178,8 @@ class Table:
         if isinstance(data, Mapping) and all(np.isscalar(value) for value in data.values()):
             data = {name: [value] for name, value in data.items()}
         self._data = data
+        #: How messages name a row, counted from 0.
+        self.where: Callable[[int], str] = data.where if isinstance(data, Located) else "row {}".format
 
     @property
     def names(self) -> list[Any]:

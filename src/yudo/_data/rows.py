@@ -1,6 +1,6 @@
 """Lining up the response, weights and covariates, and dealing with rows that are missing or weigh nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -31,11 +31,13 @@ class Rows:
     positions: Array | None
     n_dropped: int
     n_given: int
+    locate: Callable[[int], str]
     #: The least and greatest y, if they are known already.
     ends: tuple[float, float] | None = None
 
-    def position(self, row: Any) -> int:
-        return int(row if self.positions is None else self.positions[row])
+    def where(self, row: Any) -> str:
+        """One of these rows, as the user would find it."""
+        return self.locate(int(row if self.positions is None else self.positions[row]))
 
     @cached_property
     def sample(self) -> Sample:
@@ -60,7 +62,7 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
     frequencies = None
     if weights is not None:
         weights_name, column = table.read(weights, "weights")
-        everything[weights_name] = frequencies = _frequencies(column, weights_name)
+        everything[weights_name] = frequencies = _frequencies(column, weights_name, table)
     for other, column in everything.items():
         if len(column) != len(first):
             raise DataError(f"{other} has {len(column):,} rows, but {name} has {len(first):,}.")
@@ -81,7 +83,11 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
         return column.copy() if isinstance(column, np.ndarray) and len(column) <= _LARGEST_COPY else column
 
     responses = {key: kept(column) for key, column in responses.items()}
-    lower, upper = y._ends(responses, positions) if isinstance(y, Censored) else (responses[name], None)  # type: ignore[arg-type]
+    lower, upper = (
+        y._ends(responses, lambda i: table.where(i if positions is None else int(positions[i])))
+        if isinstance(y, Censored)
+        else (responses[name], None)
+    )  # type: ignore[arg-type]
     if upper is not None and np.array_equal(lower, upper):  # type: ignore[arg-type]
         upper = None
     return Rows(
@@ -93,6 +99,7 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
         positions,
         n_dropped,
         len(first),
+        table.where,
         ends if positions is None else None,
     )
 
@@ -104,13 +111,13 @@ def read_covariates(data: Any, names: Iterable[str]) -> Rows:
     return replace(read_rows(np.zeros(count), data, None, names), name="data")
 
 
-def _frequencies(column: Column, name: str) -> Array:
+def _frequencies(column: Column, name: str, table: Table) -> Array:
     weights = as_numbers(column, name)
     if weights.ndim != 1:
         raise DataError(f"{name} must be a single column.")
     if (wrong := (weights < 0) | (weights == np.inf)).any():
         row = np.argmax(wrong)
-        raise DataError(f"{name} must be finite and not negative, but row {row} holds {weights[row]:g}.")
+        raise DataError(f"{name} must be finite and not negative, but {table.where(int(row))} holds {weights[row]:g}.")
     return weights
 
 

@@ -54,7 +54,7 @@ def _column_values(family: Family, param: Param, column: str, rows: Rows) -> Arr
         row = np.argmin(fine)
         raise DataError(
             f"{public_name(param.name)} of {family.name} must be {requirement(param)}, "
-            f"but column {column!r} holds {values[row]} in row {rows.position(row)}."
+            f"but column {column!r} holds {values[row]} in {rows.where(row)}."
         )
     return values
 
@@ -131,7 +131,7 @@ def _check_support(family: Family, known: Params, sample: Sample, y: Array, rows
         allowed = "values from {:.15g} to {:.15g} here".format(*ends_here)
     others = f", and {wrong.sum() - 1:,} more cannot occur either" if wrong.sum() > 1 else ""
     raise DataError(
-        f"{family.name} takes {allowed}, but row {rows.position(row)} of {rows.name} holds {value}{others}. "
+        f"{family.name} takes {allowed}, but {rows.where(row)} of {rows.name} holds {value}{others}. "
         + _advice(family, y[row], upper[row])
     )
 

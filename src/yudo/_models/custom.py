@@ -200,7 +200,9 @@ def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
         raise DataError("A Custom model has no tails to censor. Pass the event column to your function as a covariate.")
     (whole,) = likelihood.sample.chunks
     if not np.isfinite(whole.y).all():
-        raise DataError(f"Row {rows.position(np.argwhere(~np.isfinite(whole.y))[0, 0])} of {rows.name} is infinite.")
+        raise DataError(
+            f"{rows.where(np.argwhere(~np.isfinite(whole.y))[0, 0]).capitalize()} of {rows.name} is infinite."
+        )
 
     def at_start(block: Chunk) -> Numbers:
         spread = {name: np.add.outer(np.zeros(len(block)), family.initial[name]) for name in likelihood.predictors}

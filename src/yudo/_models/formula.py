@@ -147,14 +147,14 @@ def _evaluate(factor: Expression, rows: Rows, state: dict[str, Any]) -> Array | 
         if not np.isfinite(numbers.sum()) and (wrong := ~np.isfinite(numbers.reshape(len(numbers), -1))).any():
             row = int(np.argmax(wrong.any(axis=1)))
             sources = ", ".join(f"{name} = {_cell(rows, name, row)}" for name in factor.columns)
-            raise DataError(f"{factor.text} in the formula is not finite in row {rows.position(row)}, where {sources}.")
+            raise DataError(f"{factor.text} in the formula is not finite in {rows.where(row)}, where {sources}.")
         return numbers
     labels = as_labels(value)
     if ((codes := labels.codes_in(levels)) < 0).any():
         row = int(np.argmin(codes))
         raise DataError(
-            f"Column {listing(factor.columns)} has the level {labels.levels[labels.codes[row]]!r} in row "
-            f"{rows.position(row)}, which the fit never saw. It knows {listing(levels)}."
+            f"Column {listing(factor.columns)} has the level {labels.levels[labels.codes[row]]!r} in "
+            f"{rows.where(row)}, which the fit never saw. It knows {listing(levels)}."
         )
     return Labels(codes, levels)
 

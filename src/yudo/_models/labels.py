@@ -26,7 +26,7 @@ def learn_labels(family: Family, fixed: Params, rows: Rows) -> tuple[Family, Arr
         totals = as_numbers(rows.y, rows.name).sum(axis=1)
         if family.totals is not None and np.any(wrong := totals != family.totals.low):
             row = np.argmax(wrong)
-            raise DataError(f"Row {rows.position(row)} sums to {totals[row]:g}, but n is {family.totals.low:g}.")
+            raise DataError(f"{rows.where(row).capitalize()} sums to {totals[row]:g}, but n is {family.totals.low:g}.")
         distinct, places = np.unique(totals, return_inverse=True)
         return replace(family, totals=Points(distinct, np.bincount(places, rows.weights))), None
     return family, None
@@ -41,7 +41,7 @@ def _learn_categories(family: Categorical, fixed: Params, rows: Rows) -> tuple[F
         codes = _one_hot_codes(rows.y, len(labels))
         if (codes < 0).any():
             raise DataError(
-                f"Row {rows.position(np.argmin(codes))} of {rows.name} is not one-hot (a single 1 among zeros). "
+                f"{rows.where(np.argmin(codes)).capitalize()} of {rows.name} is not one-hot (a single 1 among zeros). "
                 "For rows of counts use Multinomial."
             )
     else:
@@ -56,7 +56,7 @@ def _learn_categories(family: Categorical, fixed: Params, rows: Rows) -> tuple[F
             row = np.argmin(codes)
             label = column.levels[column.codes[row]]
             raise DataError(
-                f"Row {rows.position(row)} of {rows.name} holds {label!r}, which is not among the categories. "
+                f"{rows.where(row).capitalize()} of {rows.name} holds {label!r}, which is not among the categories. "
                 "categories= must list every label, seen or not."
             )
     family = replace(family, labels=labels)

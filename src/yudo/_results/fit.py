@@ -196,7 +196,7 @@ class Fit(Reported):
             raise DataError(f"{name} must be one column of {self._rows.n_given:,} rows, like the data.")
         column = column if self._rows.positions is None else column[self._rows.positions]
         if (gaps := missing_rows(column)) is not None:
-            raise DataError(f"{name} is missing in row {self._rows.position(np.argmax(gaps))}.")
+            raise DataError(f"{name} is missing in {self._rows.where(np.argmax(gaps))}.")
         labels = as_labels(column).seen()
         if len(labels.levels) < 2:
             raise DataError(f"{name} must have at least two clusters.")

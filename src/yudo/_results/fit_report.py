@@ -9,7 +9,7 @@ import numpy as np
 
 from yudo._data.chunks import Kind
 from yudo._inference.search import Maximum
-from yudo._numerics.arrays import Numbers
+from yudo._numerics.arrays import Numbers, quiet
 from yudo._results.report import Report, count, figure
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
     return Report(title, ["", "estimate", "std. error", "95% interval"], rows, notes)
 
 
+@quiet
 def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Numbers, Numbers]], bool]:
     """95% intervals, and whether they are profiled: where that would keep a person waiting, they are Wald's."""
     maximum, exact = fit._maximum, fit._information.exact

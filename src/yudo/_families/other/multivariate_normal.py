@@ -9,6 +9,7 @@ from yudo._families.support import Support
 from yudo._numerics.arrays import Array, Namespace, Numbers, Params
 from yudo._numerics.links import CHOLESKY
 from yudo._numerics.points import Points
+from yudo._numerics.quadrature import first_true
 from yudo._numerics.special import LOG_2PI
 
 
@@ -98,10 +99,13 @@ def _greatest_covariance(correlation: Array, share: float) -> Numbers:
     """
     cost = share * np.sin(np.linspace(0, math.pi / 2, 1025)) ** 2
 
-    def factor(cost: Array, branch: int) -> Numbers:
-        return np.where(cost > 1e-15, -1 / special.lambertw(-np.exp(-1 - cost), branch, tol=1e-14).real, 1.0)
+    def price(x: Array) -> Numbers:
+        return np.log(x) + 1 / x - 1
 
+    ones = np.ones_like(cost)
+    growths = first_true(lambda x: price(x) >= cost, ones, ones * np.inf)
+    shrinkages = first_true(lambda x: price(x) <= share - cost, 0 * ones, ones)
     best = np.full(correlation.shape, -np.inf)
-    for grown, shrunk in zip(factor(cost, 0), factor(share - cost, -1), strict=True):
+    for grown, shrunk in zip(growths, shrinkages, strict=True):
         best = np.maximum(best, ((1 + correlation) * grown - (1 - correlation) * shrunk) / 2)
     return best

@@ -1,0 +1,3 @@
+from yudo._cli.main import main
+
+main()

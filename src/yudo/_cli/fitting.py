@@ -1,0 +1,126 @@
+"""What `yudo fit` does: from a file and options to a fit or a ranking."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from yudo._api.candidates import KINDS
+from yudo._api.compare import compare
+from yudo._api.fit import fit
+from yudo._data.censored import Censored
+from yudo._data.columns import Column, Located, as_numbers
+from yudo._errors import DataError, listing
+from yudo._models.binding import needed_columns
+from yudo._models.model import Model
+from yudo._models.text import as_model
+from yudo._results.fit import Fit
+from yudo._results.fit_report import shown_intervals
+from yudo._results.ranking import Ranking
+from yudo._results.report import Report, jsonable
+
+if TYPE_CHECKING:
+    from yudo._data.files import FileTable
+
+
+@dataclass(frozen=True)
+class Request:
+    file: str
+    columns: list[str]
+    models: list[str]
+    weights: str | None
+    event: str | None
+    lower: str | None
+    upper: str | None
+    encoding: str | None
+    delimiter: str | None
+    decimal: str | None
+
+    def __post_init__(self) -> None:
+        if (self.lower is None) != (self.upper is None):
+            raise ValueError("--lower and --upper go together.")
+        if self.lower and (self.event or self.columns):
+            raise ValueError("--lower and --upper take the place of --column and --event.")
+        if self.event and len(self.columns) > 1:
+            raise ValueError("--event goes with a single --column of times.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError("--decimal must be . or ,")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\n\r'):
+            raise ValueError("--delimiter must be one plain character, or the word tab.")
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Fit | Ranking
+    columns: list[str]
+
+    @property
+    def _best(self) -> Fit:
+        return self.result.best if isinstance(self.result, Ranking) else self.result
+
+    def reports(self) -> list[Report]:
+        reports = [self.result._report()] + [self._best._report()] * isinstance(self.result, Ranking)
+        return [replace(reports[0], title=f"{', '.join(self.columns)}: {reports[0].title}"), *reports[1:]]
+
+    def to_dict(self) -> dict[str, Any]:
+        values = self.result.to_dict() | {"columns": self.columns}
+        intervals, is_profiled = shown_intervals(self._best, list(self._best.params))
+        best = values["ranking"][0] if isinstance(self.result, Ranking) else values
+        best |= {"confint": jsonable(intervals), "confint_method": "profile" if is_profiled else "wald"}
+        return values
+
+
+def run_fit(request: Request) -> Outcome:
+    from yudo._data.files import read_table
+
+    kind = request.models[0] if len(request.models) == 1 and request.models[0] in KINDS else None
+    models = [] if kind else [as_model(text) for text in request.models]
+    table = read_table(request.file, request.encoding, request.separator, request.decimal)
+    others = [name for model in models for name in needed_columns(model)] + [request.weights] * bool(request.weights)
+    data = Located({name: table[name] for name in others}, table.where)
+    y, columns = _response(request, table, data, models)
+    options: dict[str, Any] = {"data": data, "weights": request.weights, "missing": "drop"}
+    result = fit(models[0], y, **options) if len(models) == 1 else compare(y, models or kind, **options)
+    return Outcome(result, [table.cells(name).name for name in columns])
+
+
+def _response(request: Request, table: "FileTable", data: Located, models: list[Model]) -> tuple[Any, list[str]]:
+    """What to pass as y, and the columns that it uses, which are added to `data`."""
+    if request.lower and request.upper:
+        lower, upper = (as_numbers(table[name], f"column {name!r}") for name in (request.lower, request.upper))
+        # One empty end means no limit; two mean a missing row.
+        data[request.lower] = np.where(np.isnan(lower) & ~np.isnan(upper), -np.inf, lower)
+        data[request.upper] = np.where(np.isnan(upper) & ~np.isnan(lower), np.inf, upper)
+        return Censored(request.lower, request.upper), [request.lower, request.upper]
+    if request.event:
+        data[request.event] = table.cells(request.event).flags
+    columns = request.columns or table.usable(list(data))
+    is_multivariate = bool(models) and all(model._family.support.ndim for model in models)
+    if not columns:
+        raise DataError("The file has no column left to fit.")
+    if len(columns) > 1 and not (request.columns or is_multivariate):
+        raise DataError(f"Say which column to fit with --column: {listing(columns, most=30)}.")
+    for name in columns:
+        data[name] = _values(table, name, models)
+    if request.event:
+        return Censored.right(columns[0], request.event), columns
+    return columns[0] if len(columns) == 1 else columns, columns
+
+
+def _values(table: "FileTable", name: str, models: list[Model]) -> Column:
+    """A column; a model of labels takes even one that mixes numbers and words."""
+    if not models or not all(hasattr(model._family, "labels") for model in models):
+        return table[name]
+    cells = table.cells(name)
+    if any(isinstance(label, str) for model in models for label in getattr(model._family, "labels", None) or ()):
+        return cells.labels
+    try:
+        return cells.column
+    except DataError:
+        if any(model._family.name != "Categorical" for model in models):
+            raise
+        return cells.labels

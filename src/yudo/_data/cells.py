@@ -1,0 +1,102 @@
+"""What a column of text cells means: numbers in some notation, true and false, or labels."""
+
+import re
+import unicodedata
+from functools import cached_property
+
+import polars as pl
+
+from yudo._data.columns import Column, Labels
+from yudo._errors import DataError
+from yudo._numerics.arrays import Array
+
+_MISSING = ["na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—", ".", "\\n"]
+_FLAGS = {"true": 1.0, "false": 0.0}
+_YES_NO = _FLAGS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_CURRENCY = r"^([-+]?)[$€£¥] ?| ?[$€£¥円]$"
+_EXPONENT = r"([eE][-+]?\d+)?$"
+#: Numbers by their decimal mark. Groups are of three digits, or of two ahead of the last, as in India.
+_NOTATIONS = {
+    ".": r"^[-+]?(([1-9]\d{0,2}([, '’]\d{2,3})*[, '’]\d{3}|\d+)(\.\d*)?|\.\d+)" + _EXPONENT,
+    ",": r"^[-+]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d*)?|,\d+)" + _EXPONENT,
+}
+#: Amounts with a unit or in brackets are numbers to their writer, and must not pass for labels.
+_DECORATED = r"^\(?[-+]?[\d.,]*\d ?(%|\)|-)$"
+
+
+def looks_numeric(cell: str) -> bool:
+    cell = re.sub(_CURRENCY, "", unicodedata.normalize("NFKC", cell).replace("−", "-").strip())
+    return any(re.match(pattern, cell) for pattern in (*_NOTATIONS.values(), _DECORATED))
+
+
+class Cells:
+    """One column of a file, stripped, with null for an empty cell."""
+
+    def __init__(self, name: str, text: pl.Series, lines: pl.Series, delimiter: str, decimal: str | None) -> None:
+        self.name, self._text, self._lines, self._delimiter, self._decimal = name, text, lines, delimiter, decimal
+
+    @property
+    def is_empty(self) -> bool:
+        return self._text.null_count() == len(self._text)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether most cells, among a few hundred spread over the column, are numbers."""
+        cells = self._text.drop_nulls()
+        cells = [cell for cell in cells.gather_every(len(cells) // 300 + 1) if cell.lower() not in _MISSING]
+        return 2 * sum(map(looks_numeric, cells)) >= len(cells)
+
+    @cached_property
+    def column(self) -> Column:
+        if self.is_numeric:
+            return self._numbers()
+        flags = self._flags(_FLAGS)
+        return self.labels if flags is None else flags
+
+    @property
+    def flags(self) -> Column:
+        """The column as 1 and 0, where it says yes and no."""
+        flags = None if self.is_numeric else self._flags(_YES_NO)
+        return self.column if flags is None else flags
+
+    @property
+    def labels(self) -> Labels:
+        text = self._text.str.normalize("NFC")
+        levels = text.drop_nulls().unique().sort()
+        codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
+        return Labels(codes.to_numpy(), tuple(levels))
+
+    def _flags(self, words: dict[str, float]) -> Array | None:
+        text = self._text.str.to_lowercase()
+        if not text.drop_nulls().is_in([*words, *_MISSING]).all():
+            return None
+        return text.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
+
+    def _numbers(self) -> Array:
+        numbers = self._text.cast(pl.Float64, strict=False)
+        may_be_grouped = self._decimal == "," or (self._decimal is None and self._delimiter == ";")
+        if numbers.null_count() == self._text.null_count() and not may_be_grouped:
+            return numbers.to_numpy()
+        text = self._text.str.normalize("NFKC").str.replace("−", "-").str.replace(_CURRENCY, "${1}")
+        text = text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+        readings = {}
+        for mark in [self._decimal] if self._decimal else _NOTATIONS:
+            is_number = text.str.contains(_NOTATIONS[mark] + "|(?i)^[-+]?inf(inity)?$")
+            plain = text.str.replace_all("[, '’]" if mark == "." else "[. '’]", "").str.replace(",", ".")
+            readings[mark] = plain.cast(pl.Float64, strict=False), is_number.not_().fill_null(False)
+        numbers, is_stray = min(readings.values(), key=lambda reading: reading[1].sum())
+        if is_stray.any():
+            raise DataError(f"Column {self.name!r} holds numbers, but {self._quote(is_stray)}. Correct it or empty it.")
+        rivals = [other for other, strays in readings.values() if not strays.any()]
+        if (differs := (rivals[0] != rivals[-1]).fill_null(False)).any() and (
+            may_be_grouped or text.str.contains(",").any()
+        ):
+            raise DataError(
+                f"In column {self.name!r}, {self._quote(differs)}, whose mark may set off decimals or thousands. "
+                "Say which is the decimal mark with --decimal . or --decimal ,"
+            )
+        return numbers.to_numpy()
+
+    def _quote(self, mask: pl.Series) -> str:
+        row = int(mask.arg_max() or 0)
+        return f"line {self._lines[row]} holds {self._text[row][:60]!r}"
