@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from functools import cached_property
 
 import polars as pl
 
 from yudo._data.columns import Column, Labels
 from yudo._errors import DataError
 from yudo._numerics.arrays import Array
+from yudo._numerics.lazy import cached_property
 
 _MISSING = ["na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—", ".", "\\n"]
 _FLAGS = {"true": 1.0, "false": 0.0}

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from yudo._numerics.arrays import Array
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 from yudo._numerics.threads import parallel_map, spans
 
@@ -157,6 +157,9 @@ class Sample:
         self, function: Callable[[Chunk], tuple[Any, ...]], rows: int = BLOCK, *, threads: bool = True
     ) -> tuple[Any, ...]:
         """The sum, item by item, of `function` over blocks of at most `rows` rows."""
+
+        if len(self.chunks) == 1 and self.size <= rows:
+            return function(self.chunks[0])
 
         def add_up(parts: Any) -> tuple[Any, ...]:
             parts = iter(parts)

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from yudo._data.censored import Censored
-from yudo._data.chunks import Sample, extent
+from yudo._data.chunks import BLOCK, Sample, extent
 from yudo._data.columns import Column, Table, as_numbers, missing_rows
 from yudo._errors import DataError
 from yudo._numerics.arrays import Array
+from yudo._numerics.lazy import cached_property
+from yudo._numerics.threads import parallel_map, spans
 
 #: Up to this many values, a fit keeps its own copy. Beyond it a copy would cost more than the fit.
-_LARGEST_COPY = 2**20
+_LARGEST_COPY = 2**18
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Rows:
     locate: Callable[[int], str]
     #: The least and greatest y, if they are known already.
     ends: tuple[float, float] | None = None
+
+    #: The columns that are known to hold only finite numbers.
+    finite: frozenset[str] = frozenset()
 
     def where(self, row: Any) -> str:
         """One of these rows, as the user would find it."""
@@ -71,9 +75,9 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
 
     # One pass over a large response finds its ends and shows that nothing in it is missing.
     ends = extent(first) if isinstance(first, np.ndarray) and not isinstance(y, Censored) else None
-    if ends and not np.isnan(ends[0]):
-        everything = {other: column for other, column in everything.items() if other != name}
-    positions, n_dropped = _usable(everything, frequencies, missing)
+    finite = _finite_columns(covariates)
+    whole = {f"column {column!r}" for column in finite} | ({name} if ends and not np.isnan(ends[0]) else set())
+    positions, n_dropped = _usable({k: v for k, v in everything.items() if k not in whole}, frequencies, missing)
     if positions is not None and len(positions) == 0:
         raise DataError(f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all).")
 
@@ -101,6 +105,7 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
         len(first),
         table.where,
         ends if positions is None else None,
+        finite,
     )
 
 
@@ -109,6 +114,16 @@ def read_covariates(data: Any, names: Iterable[str]) -> Rows:
     if not (count := len(Table(data))):
         raise DataError("data has no rows.")
     return replace(read_rows(np.zeros(count), data, None, names), name="data")
+
+
+def _finite_columns(columns: dict[str, Column]) -> frozenset[str]:
+    """Checked a block at a time, since the columns of a frame may be interleaved in memory."""
+    numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray) and column.ndim == 1}
+    if not numeric:
+        return frozenset()
+    blocks = spans(len(next(iter(numeric.values()))), BLOCK)
+    sums = np.sum(parallel_map(lambda rows: [np.add.reduce(column[rows]) for column in numeric.values()], blocks), 0)
+    return frozenset(name for name, total in zip(numeric, sums, strict=True) if np.isfinite(total))
 
 
 def _frequencies(column: Column, name: str, table: Table) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from yudo._data.chunks import BLOCK, Chunk, Kind, Sample
 from yudo._numerics.arrays import Array
-from yudo._numerics.threads import parallel_map
+from yudo._numerics.threads import parallel_map, spans
 
 #: A sample with no more rows than this is used whole.
 SMALL = 3000
@@ -62,26 +62,22 @@ def quantile_summary(sample: Sample) -> Sample:
 
 
 def _summarise(chunk: Chunk) -> Chunk:
+    """Blocks are summarised apart, in cache and in parallel, and then their summaries together."""
     if len(chunk) <= SMALL:
         return chunk
-    if chunk.weights is None:
-        y, weights = np.sort(chunk.y), None
-    else:
-        order = np.argsort(chunk.y)
-        y, weights = chunk.y[order], chunk.weights[order]
-    edges = _bin_edges(len(y))
-    cuts = np.unique(np.append(np.searchsorted(edges, np.arange(0, len(y), BLOCK)), len(edges) - 1))
 
-    def of_group(i: int) -> Array:
-        group = edges[cuts[i] : cuts[i + 1] + 1]
-        rows = slice(group[0], group[-1])
-        return _gauss_points(y[rows], None if weights is None else weights[rows], group - group[0])
+    def of_block(rows: slice) -> Array:
+        y, weights = chunk.y[rows], None if chunk.weights is None else chunk.weights[rows]
+        if weights is None:
+            return _gauss_points(np.sort(y), None, _bin_edges(len(y)))
+        order = np.argsort(y)
+        return _gauss_points(y[order], weights[order], _bin_edges(len(y)))
 
-    groups = range(len(cuts) - 1)
-    values, shares = np.hstack(parallel_map(of_group, groups) if len(groups) > 4 else [of_group(i) for i in groups])
-    return _distinct(Chunk(chunk.kind, values[shares > 0], None, shares[shares > 0]))
+    values, shares = np.hstack(parallel_map(of_block, spans(len(chunk), 2 * BLOCK)))
+    return _summarise(_distinct(Chunk(chunk.kind, values[shares > 0], None, shares[shares > 0])))
 
 
+@functools.lru_cache(maxsize=16)
 def _bin_edges(n: int) -> Array:
     half = [0]
     while half[-1] < n // 2:
@@ -99,11 +95,9 @@ def _gauss_points(y: Array, weights: Array | None, edges: Array) -> Array:
     x /= np.repeat(width, counts)
     total = counts if weights is None else np.add.reduceat(weights, starts)
     power = x if weights is None else x * weights
-    moments = []
-    for _ in range(3):
-        moments.append(np.add.reduceat(power, starts) / total)
-        power = power * x
-    mean, square, cube = moments
+    mean = np.add.reduceat(power, starts) / total
+    square = np.add.reduceat(power := power * x, starts) / total
+    cube = np.add.reduceat(np.multiply(power, x, out=power), starts) / total
     variance = np.maximum(square - mean**2, 0)
     lean = np.where(variance > 1e-14, (cube - mean * (3 * variance + mean**2)) / (2 * variance), 0.0)
     half_gap = np.sqrt(lean**2 + variance)
@@ -118,9 +112,10 @@ def subsample(sample: Sample, rows: int) -> Sample:
     def thin(chunk: Chunk) -> Chunk:
         if len(chunk) <= rows:
             return chunk
-        picked = np.random.default_rng(0).choice(len(chunk), rows, replace=False, shuffle=False)
+        # One row from each stretch is fair however the rows are sorted.
+        picked = ((np.arange(rows) + np.random.default_rng(0).random(rows)) * (len(chunk) / rows)).astype(int)
         extremes = [np.argmin(chunk.y), np.argmax(chunk.y)] if chunk.y.ndim == 1 else []
-        picked = np.unique(np.append(picked, np.array(extremes, int)))
+        picked = np.append(picked[~np.isin(picked, extremes)], np.array(extremes, int))
         part = chunk[picked]
         is_extreme = np.isin(picked, extremes)
         weights = part.frequencies

@@ -80,6 +80,8 @@ def attempt(face: Likelihood, method: str, start: Params | None = None, *, thoro
         )
         if is_settled and not climbs_all:
             break
+    if all(climb.ending is Ending.IMPOSSIBLE for climb in climbs) and coordinates.size <= 20:
+        climbs = [_judged(objective, ascend(objective, _ranked(objective, _around(thetas[-1]))[0], method))]
     return _best_of(objective, climbs, method)
 
 
@@ -112,16 +114,20 @@ def ascend(objective: Objective, theta: Array, method: str) -> Climb:
 
 
 def _ranked(objective: Objective, thetas: Array) -> Array:
-    """The possible starts, best first. If there is none, one is sought along each axis and diagonal."""
+    """The possible starts, best first."""
+    if len(thetas) == 1:
+        return thetas
     values = objective.values(thetas)
-    if values.max() == -np.inf and (size := thetas.shape[1]) <= 20:
-        directions = np.vstack([np.eye(size), np.ones(size)])
-        lengths = np.array([0.3, 1, 3, 10, 30, 1e3])
-        moves = np.multiply.outer(np.concatenate([lengths, -lengths]), directions).reshape(-1, size)
-        thetas = np.vstack([thetas[:1], thetas[0] + moves])
-        values = objective.values(thetas)
-    order = np.argsort(-values, kind="stable")
-    return np.asarray(thetas[order[: max(1, np.sum(values > -np.inf))]])
+    return np.asarray(thetas[(-values).argsort(kind="stable")[: max(1, np.count_nonzero(values > -np.inf))]])
+
+
+def _around(theta: Array) -> Array:
+    """Points along each axis and the diagonal, among which to seek a start where every row is possible."""
+    lengths = np.array([0.3, 1, 3, 10, 30, 1e3])
+    directions = np.vstack([np.eye(len(theta)), np.ones(len(theta))])
+    return np.asarray(
+        theta + np.multiply.outer(np.concatenate([lengths, -lengths]), directions).reshape(-1, len(theta))
+    )
 
 
 def _best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:

@@ -31,7 +31,7 @@ def descend(surface: Surface, theta: Array, near: Expansion | None = None) -> Cl
             break
         step, decrement = here.step(2.0, surface.metric)
         idle = idle + 1 if history[-1] - before < 1e-8 * nats(surface) else 0
-        if is_at_peak(surface, here, step, decrement, 1e3 if idle >= 2 else 1e-3):
+        if is_at_peak(surface, here, step, decrement, 10.0 if idle >= 2 else 1e-6):
             return Climb(Ending.PEAK, trail, history, here)
         if idle >= 2:
             return Climb(Ending.PLATEAU if decrement < 1e-3 else Ending.STUCK, trail, history, here)
@@ -55,7 +55,7 @@ def _run(surface: Surface, trail: list[Array], history: list[float], near: Expan
         for (move, change), share in zip(pairs, reversed(shares), strict=True):
             direction = direction + move * (share - change @ direction / (move @ change))
         promise = slope @ direction
-        if not promise > 1e-7 * tolerance(surface, history[-1]):
+        if not promise > 1e-9 * tolerance(surface, history[-1]):
             return
         step = direction * min(1.0, 2 / np.abs(direction * surface.metric).max())
         floor = history[-1] - surface.noise(history[-1])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from yudo._models.objectives import objective_for
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import Array, Params
 from yudo._numerics.expansion import Expansion
+from yudo._numerics.lazy import cached_property
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,11 @@ class Information:
             theta, here = climb.theta, climb.expansion
         if face.is_kinked:
             return objective, theta, self._outer_product(objective, theta)
-        for _ in range(8):
-            if here is not None and here.is_accurate:
-                break
+        # The climb's last expansion lies one step short of the maximum, which a small sample can notice.
+        if here is None or here.step(1.0, objective.metric)[1] > 1e-14 * objective.mass:
             here = objective.expand(theta, here)
-        assert here is not None
+        for _ in range(8):
+            here = here if here.is_accurate else objective.expand(theta, here)
         return objective, theta, here
 
     def _outer_product(self, objective: Objective, theta: Array) -> Expansion:

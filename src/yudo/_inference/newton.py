@@ -66,7 +66,7 @@ def nats(surface: Surface) -> float:
 
 def tolerance(surface: Surface, value: float) -> float:
     """The Newton decrement at which one more step lands on the peak. Large samples are nearer to quadratic."""
-    return max(min(1e-10 * surface.mass, 1e-4), 1e-9 * nats(surface), surface.noise(value))
+    return max(min(2e-8 * surface.mass, 1e-4), surface.noise(value))
 
 
 def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float, slack: float = 1.0) -> bool:
@@ -87,7 +87,7 @@ def newton(surface: Surface, theta: Array, near: Expansion | None = None, most_s
     for _ in range(most_steps):
         step, decrement = here.step(radius, surface.metric)
         # After idle steps, what is left of the decrement is noise in the function.
-        arrived = is_at_peak(surface, here, step, decrement, 1e4 if idle >= 3 else 1.0)
+        arrived = is_at_peak(surface, here, step, decrement, 100.0 if idle >= 3 else 1.0)
         if arrived and (here.is_accurate or retries >= 6):
             return Climb(Ending.PEAK, [*trail, theta + step], [*history, here.value + decrement / 2], here)
         if idle >= 3 and not arrived:
@@ -138,13 +138,16 @@ def _line_search(
 def polish(surface: Surface, rough: Climb, *, is_faithful: bool) -> Climb:
     """Carry a peak that was found on a sketch of the data over to all rows.
 
-    The sketch's curvature serves while it can, since on many rows a gradient costs far less than a Hessian.
+    On many rows a gradient costs far less than a Hessian, so the sketch's curvature serves for as long as the steps
+    shrink fast, which also shows that it is close to the true one.
     """
     theta, guide = rough.theta, rough.expansion
-    trail, history, previous = [], [], math.inf
+    trail: list[Array] = []
+    history: list[float] = []
+    previous = math.inf
     while is_faithful or surface.has_cheap_gradient:
         first = surface.expand(theta, guide, order=1)
-        if first.value == -math.inf or (history and first.value < history[-1]):
+        if first.value == -math.inf or (history and first.value < history[-1] - surface.noise(first.value)):
             theta = trail.pop() if trail else theta
             del history[len(trail) :]
             break
@@ -152,13 +155,12 @@ def polish(surface: Surface, rough: Climb, *, is_faithful: bool) -> Climb:
         step, decrement = here.step(2.0, surface.metric)
         trail.append(theta)
         history.append(here.value)
-        if is_faithful and is_at_peak(surface, here, step, decrement):
-            return Climb(Ending.PEAK, [*trail, theta + step], [*history, here.value + decrement / 2], here)
         theta = theta + step
-        # The next decrement shrinks as this one did; once it will pass, only the full Hessian is still wanted.
-        expected = decrement * (decrement / previous if previous < math.inf else 1e-3)
-        if expected < tolerance(surface, here.value) or decrement > previous / 10:
+        if decrement > previous / 20:
             break
+        if is_at_peak(surface, here, step, decrement):
+            here.is_accurate = is_faithful and len(trail) == 1
+            return Climb(Ending.PEAK, [*trail, theta], [*history, here.value + decrement / 2], here)
         previous = decrement
     climb = newton(surface, theta, guide)
     return Climb(climb.ending, trail + climb.trail, history + climb.history, climb.expansion)

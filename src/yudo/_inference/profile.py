@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -18,6 +17,7 @@ from yudo._models.coordinates import Coordinate
 from yudo._models.likelihood import Likelihood
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import NUMPY, Array, Numbers, Params
+from yudo._numerics.lazy import cached_property
 
 Interval = tuple[Numbers, Numbers]
 #: A function of a face and of its estimates.

@@ -47,7 +47,7 @@ class _Tethered:
         self._objective, self._f, self._target, self._give = objective, f, target, give
         self.metric, self.reach, self.noise = objective.metric, objective.reach, objective.noise
         # The ends of an interval need fewer digits than an estimate, and a heavier sample has a looser tolerance.
-        self.mass = objective.mass * 1e3
+        self.mass = objective.mass * 10
 
     def strain(self, value: float) -> float:
         return (value - self._target) / self._give

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from yudo._inference.newton import Ending
 from yudo._models.likelihood import Likelihood
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import EPSILON, Params
+from yudo._numerics.lazy import cached_property
 
 METHODS = ("auto", "exact", "newton", "gradient")
 #: The most free parameters without a formula that an iterative method takes on: each step costs their square.
@@ -42,7 +42,8 @@ class Maximum:
         moved = {name for limit in face.path if limit.boundary for name in (*limit.at, *limit.derived)}
         for param in face.free:
             value = self.best.estimates.get(param.name)
-            if value is not None and np.any(value == 0 if param.link.ndim == 1 else np.isin(value, param.edges)):
+            edges = (0.0,) if param.link.ndim == 1 else param.edges
+            if value is not None and any(np.any(value == edge) for edge in edges):
                 moved.add(face.original_name(param.name) or param.name)
         return moved
 

@@ -9,7 +9,7 @@ import numpy as np
 from yudo._data.chunks import Chunk, Sample
 from yudo._data.columns import as_numbers
 from yudo._data.rows import Rows
-from yudo._data.summaries import collapse_ties, shifted
+from yudo._data.summaries import shifted
 from yudo._errors import DataError
 from yudo._families.family import Family, Param, Role
 from yudo._models.custom import examined
@@ -108,8 +108,8 @@ def _check_support(family: Family, known: Params, sample: Sample, y: Array, rows
         # The ends settle it for most large samples, with no pass over the rows.
         ends = np.array([sample.low, sample.high])
         if not (support.ndim or support.zero_atom or np.ndim(low) or np.ndim(high)):
-            distinct = collapse_ties(sample).chunks[0].y if support.discrete and np.isfinite(ends).all() else ends
-            if support.contains(distinct).all() and not (sample.low < low or sample.high > high):
+            is_whole = not support.discrete or all(sample.map(lambda block: np.array_equal(block.y, np.rint(block.y))))
+            if is_whole and support.spans(ends).all() and not (sample.low < low or sample.high > high):
                 return
         upper, impossible = y, ~support.contains(y)
     else:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from yudo._models.design import Design, Predictor
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import in_range, requirement
 from yudo._numerics.arrays import NUMPY, Array, Namespace, Numbers, Params
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.links import CHOLESKY, IDENTITY, LOG, Cholesky, Link, Log, Logit
 
 
@@ -41,11 +41,11 @@ class Coordinate:
 
     def linked(self, u: Numbers) -> Numbers:
         """The value on its link scale."""
-        return u if np.ndim(self.unit) == 0 and self.unit == 1 and self.centre == 0 else self.centre + self.unit * u
+        return self.centre + self.unit * u if self.param.role is Role.LOCATION else u
 
     def constant(self, xp: Namespace, theta: Numbers) -> Numbers:
         """The value of a parameter without a formula, for each θ along the last axis."""
-        u = theta[..., self.span].reshape((*theta.shape[:-1], *self.shape))
+        u = theta[..., self.span].reshape(*theta.shape[:-1], *self.shape) if self.shape else theta[..., self.span.start]
         return self.link.forward(xp, self.linked(u))
 
     def predictors(self, theta: Array, design: Design | None) -> Array:

@@ -144,26 +144,29 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
     dense = np.empty((size, n))
     parts = spans(n, max(2**19 // size, 4 * size))
 
-    def fill(rows: slice) -> tuple[Array, Array]:
+    def fill(rows: slice) -> Array:
         part = dense[:, rows]
         for i, column in enumerate(columns(rows)):
             np.subtract(column, centres[i], out=part[i])
             part[i] *= 1 / units[i]
-        return part @ part.T, _peaks(part)
+        return _peaks(part)
 
-    grams, peaks = zip(*parallel_map(fill, parts), strict=True)
-    gram = sum(grams) / n
+    peaks = np.max(parallel_map(fill, parts), axis=0)
+    # Columns that are well apart on some rows, and have no wild values elsewhere, are well apart on all.
+    some = dense[:, :: n // (200 * size) + 1]
+    gram = some @ some.T / some.shape[1]
     transform = np.diag(1 / units)
     transform[0] -= centres / units
     spread = np.sqrt(np.diag(gram))
     rounding = 1e-14 * np.abs(centres) / units
-    is_tame = np.all((spread > 0.1) & (spread < 10) & (rounding < 1e-4))
+    is_tame = np.all((spread > 0.1) & (spread < 100) & (peaks < 1e4) & (rounding < 1e-4))
     if is_tame and np.linalg.eigvalsh(gram / spread / spread[:, None])[0] > 1e-3:
-        return dense, transform, np.max(peaks, axis=0)
+        return dense, transform, peaks
 
     # The Gram matrix squares the condition number, so a QR factorisation judges the rank and whitens the columns.
     triangles = parallel_map(lambda rows: np.linalg.qr(dense[:, rows].T, mode="r"), parts)
     triangle = np.linalg.qr(np.vstack(triangles), mode="r") / np.sqrt(n)
+    spread = np.linalg.norm(triangle, axis=0)
     for j in range(size):
         mix = (
             np.linalg.solve(triangle[:j, :j], triangle[:j, j])

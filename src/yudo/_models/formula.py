@@ -144,7 +144,11 @@ def _evaluate(factor: Expression, rows: Rows, state: dict[str, Any]) -> Array | 
             )
     if (levels := state["levels"]) is None:
         numbers = as_numbers(value, f"column {factor.text!r}")
-        if not np.isfinite(numbers.sum()) and (wrong := ~np.isfinite(numbers.reshape(len(numbers), -1))).any():
+        is_checked = factor.text in rows.finite and value is rows.columns[factor.text]
+        if (
+            not (is_checked or np.isfinite(numbers.sum()))
+            and (wrong := ~np.isfinite(numbers.reshape(len(numbers), -1))).any()
+        ):
             row = int(np.argmax(wrong.any(axis=1)))
             sources = ", ".join(f"{name} = {_cell(rows, name, row)}" for name in factor.columns)
             raise DataError(f"{factor.text} in the formula is not finite in {rows.where(row)}, where {sources}.")

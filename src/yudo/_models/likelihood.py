@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from yudo._data.summaries import SMALL, collapse_ties, quantile_summary, subsamp
 from yudo._families.family import Family, Limit, Param, Role
 from yudo._models.design import Predictor
 from yudo._numerics.arrays import NUMPY, Numbers, Params
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 
 

@@ -43,7 +43,7 @@ class Objective:
     def values(self, thetas: Array) -> Array:
         """The log-likelihood at each row of `thetas`; −∞ wherever it is not a finite number."""
         totals = self.likelihood.total(self.coordinates.values(thetas[:, None]), len(thetas))
-        return np.where(np.isfinite(totals), totals, -np.inf) + np.zeros(len(thetas))
+        return totals if math.isfinite(totals.sum()) else np.where(np.isfinite(totals), totals, -np.inf)
 
     def value(self, theta: Array) -> float:
         return float(self.values(theta[None])[0])

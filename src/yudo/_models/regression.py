@@ -25,7 +25,7 @@ class RegressionObjective(Objective):
         self._units = np.concatenate([np.broadcast_to(part.unit, part.shape).ravel() for part in coordinates.parts])
         self._metric = np.array([self.metric[part.span.start] for part in self._owners])
         is_exact = has_exact_derivatives(likelihood)
-        self.has_cheap_gradient = not is_exact or coordinates.size > 60
+        self.has_cheap_gradient = is_exact or len(self._owners) > 2
         count = len(self._owners)
         self._rows = likelihood.block_rows(count * count + count + 1 if not is_exact else count * count)
         if likelihood.family.built_in:

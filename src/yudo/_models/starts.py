@@ -1,5 +1,6 @@
 """Where a search begins: the family's own rough estimates, carried over to censored rows and to formulas."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -39,21 +40,26 @@ def starting_points(likelihood: Likelihood) -> tuple[Coordinates, Array]:
     thetas = np.empty((len(starts), coordinates.size))
     for part in coordinates.parts:
         for theta, start in zip(thetas, starts, strict=True):
-            linked = np.nan_to_num(part.link.inverse(start[part.name]), nan=0.0, posinf=10.0, neginf=-10.0)
+            linked = part.link.inverse(start[part.name])
             if not part.predictor:
-                theta[part.span] = np.ravel((linked - part.centre) / part.unit)
+                u = (linked - part.centre) / part.unit
+                theta[part.span] = u.ravel() if part.shape else u
                 continue
-            target = np.reshape(linked, (-1, 1)) + np.zeros(len(points.y))
+            target = np.reshape(_finite(linked), (-1, 1)) + np.zeros(len(points.y))
             if trend is not None and part.param is leader:
                 target += -trend if leader.role is Role.RATE else trend
             theta[part.span] = (solvers[part.name].solve(target) / np.reshape(part.unit, (-1, 1))).ravel()
-    return coordinates, thetas
+    return coordinates, _finite(thetas)
+
+
+def _finite(linked: Array) -> Array:
+    return linked if np.isfinite(linked).all() else np.nan_to_num(linked, nan=0.0, posinf=10.0, neginf=-10.0)
 
 
 def _completed(start: Params, likelihood: Likelihood) -> Params:
     """A start in which whatever the family could not guess is the middle of its range."""
     for param in likelihood.free:
-        if param.name not in start or (not param.ndim and not np.isfinite(start[param.name])):
+        if param.name not in start or (not param.ndim and not math.isfinite(start[param.name])):
             start[param.name] = param.link.forward(NUMPY, 0.0)
     return start
 

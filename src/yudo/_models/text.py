@@ -1,6 +1,7 @@
 """Models from text such as "gamma" or "Truncated(Weibull(shape=2), low=1)". The text is parsed, never evaluated."""
 
 import ast
+import functools
 import math
 import re
 from typing import Any
@@ -20,6 +21,7 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
+@functools.lru_cache(maxsize=256)
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold().replace("ised", "ized")
 

@@ -64,17 +64,26 @@ def _numpy_branch(
     return np.where(condition, if_true(*args), if_false(*args))
 
 
-def _namespace(arrays: Any, special: Any, branch: Callable[..., Numbers]) -> Namespace:
+def _numpy_by_count(function: Callable[..., Numbers], counts: Numbers, *params: Numbers) -> Numbers:
+    if np.ndim(counts) != 1 or len(counts) < 500 or any(np.shape(param)[-1:] not in ((), (1,)) for param in params):
+        return function(counts, *params)
+    if not (top := counts.max()) < len(counts) / 2:
+        return function(counts, *params)
+    return function(np.arange(top + 1), *params).take(counts.astype(np.intp), axis=-1)
+
+
+def _namespace(arrays: Any, special: Any, **extras: Callable[..., Numbers]) -> Namespace:
     return SimpleNamespace(
         **{name: getattr(arrays, name) for name in _ARRAY_NAMES.split()},
         **{name: getattr(special, name) for name in _SPECIAL_NAMES.split()},
-        branch=branch,
+        **extras,
     )
 
 
 #: Besides the listed functions, `branch(condition, f, g, *args)` is `where(condition, f(*args), g(*args))`, except
 #: that NumPy skips a side that nothing selects and JAX takes no NaN from one into its derivatives.
-NUMPY = _namespace(np, scipy.special, _numpy_branch)
+#: `by_count(f, counts, *params)` is `f(counts, *params)`, which NumPy looks up in a table where counts repeat.
+NUMPY = _namespace(np, scipy.special, branch=_numpy_branch, by_count=_numpy_by_count)
 
 
 @functools.cache
@@ -90,7 +99,7 @@ def jax_namespace() -> Namespace:
 
         return jnp.where(condition, if_true(*live(condition)), if_false(*live(jnp.logical_not(condition))))
 
-    return _namespace(jnp, jax.scipy.special, branch)
+    return _namespace(jnp, jax.scipy.special, branch=branch, by_count=lambda function, *args: function(*args))
 
 
 def namespace_of(*values: Numbers) -> Namespace:

@@ -2,12 +2,12 @@
 
 import copy
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from yudo._numerics.arrays import Array
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.stencil import Basis
 
 

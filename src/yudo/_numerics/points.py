@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from yudo._numerics.arrays import Array, Numbers
+from yudo._numerics.lazy import cached_property
 
 
 @dataclass(frozen=True)

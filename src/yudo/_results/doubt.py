@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from yudo._inference.information import Information
 from yudo._inference.profile import allowed_drop
 from yudo._inference.search import Maximum, maximise
 from yudo._numerics.arrays import Array, Numbers, Params, plain
+from yudo._numerics.lazy import cached_property
 from yudo._results.report import Report, Reported, figure
 
 

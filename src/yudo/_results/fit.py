@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from yudo._models.binding import needed_columns
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import Model, Seed
 from yudo._numerics.arrays import Array, Numbers, Params, plain, quiet
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.links import CHOLESKY, SOFTMAX
 from yudo._results import fitted
 from yudo._results.doubt import Errors, bootstrap, entry_names, sandwich

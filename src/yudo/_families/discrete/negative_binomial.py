@@ -28,7 +28,8 @@ class NegativeBinomial(Family):
     def logpdf(self, xp: Namespace, y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
         def near_poisson(y: Numbers, mean: Numbers, size: tuple[int, ...]) -> Numbers:
             damping = log1p_over(xp, mean, 1 / size) * (1 + y / size)
-            return times_log(xp, y, mean) - damping + log_rising(xp, size, y) - xp.gammaln(y + 1)
+            ways = xp.by_count(lambda y, size: log_rising(xp, size, y) - xp.gammaln(y + 1), y, size)
+            return times_log(xp, y, mean) - damping + ways
 
         def as_binomial(y: Numbers, mean: Numbers, size: tuple[int, ...]) -> Numbers:
             size = xp.minimum(size, 1e100)

@@ -9,9 +9,7 @@ from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params, patch
 from yudo._numerics.incomplete import log_gamma_lower, log_gamma_upper
 from yudo._numerics.links import LOG
 from yudo._numerics.points import Points
-from yudo._numerics.special import LARGE, log_poisson
-
-_LOG_FACTORIALS = special.gammaln(np.arange(LARGE + 1) + 1)
+from yudo._numerics.special import LARGE, log_poisson, times_log
 
 
 class Poisson(Family):
@@ -24,7 +22,10 @@ class Poisson(Family):
     support = COUNTS
 
     def logpdf(self, xp: Namespace, y: Numbers, rate: Numbers) -> Numbers:
-        return log_poisson(xp, y, rate)
+        def textbook(y: Numbers, rate: Numbers) -> Numbers:
+            return times_log(xp, y, rate) - rate - xp.by_count(lambda y: xp.gammaln(y + 1), y)
+
+        return xp.branch(y > LARGE, lambda y, rate: log_poisson(xp, y, rate), textbook, y, rate)
 
     def logcdf(self, y: Numbers, rate: Numbers) -> Numbers:
         return log_gamma_upper(y + 1, rate)
@@ -52,5 +53,5 @@ class Poisson(Family):
 
     def linked_derivatives(self, y: Numbers, rate: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         mean = np.exp(rate)
-        value = y * rate - mean - _LOG_FACTORIALS.take(y.astype(np.intp), mode="clip")
+        value = y * rate - mean - NUMPY.by_count(lambda y: special.gammaln(y + 1), y)
         return patch(value, y > LARGE, lambda y, mean: log_poisson(NUMPY, y, mean), y, mean), [y - mean], [[-mean]]

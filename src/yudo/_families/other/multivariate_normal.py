@@ -2,7 +2,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from yudo._families.family import Family, Param, Role, Uncertainty
 from yudo._families.support import Support

@@ -1,6 +1,5 @@
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from yudo._families.family import Param, Role
 from yudo._families.support import REAL, Support
 from yudo._families.wrappers.wrapper import Wrapper
 from yudo._numerics.arrays import Namespace, Numbers, Params
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 
 

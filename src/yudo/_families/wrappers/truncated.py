@@ -1,6 +1,5 @@
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +7,7 @@ from yudo._families.family import Param, Role
 from yudo._families.support import Support
 from yudo._families.wrappers.wrapper import Wrapper
 from yudo._numerics.arrays import Namespace, Numbers, Params, patch
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 
 

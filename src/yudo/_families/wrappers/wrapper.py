@@ -1,8 +1,8 @@
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from yudo._families.family import Family, Limit
 from yudo._numerics.arrays import Params
+from yudo._numerics.lazy import cached_property
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,4 @@
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -7,6 +6,7 @@ from yudo._families.family import Limit, Param
 from yudo._families.support import Support
 from yudo._families.wrappers.wrapper import Wrapper
 from yudo._numerics.arrays import Namespace, Numbers, Params
+from yudo._numerics.lazy import cached_property
 from yudo._numerics.links import LOGIT
 from yudo._numerics.points import Points
 
