@@ -99,7 +99,7 @@ def _with_weights(rows: Rows, weights: Array) -> Rows:
         weights=None if rows.weights is None else weights[kept],
         columns={name: column[kept] for name, column in rows.columns.items()},
         positions=kept if rows.positions is None else rows.positions[kept],
-        ends=None,
+        scanned=None,
     )
 
 

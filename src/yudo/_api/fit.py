@@ -7,6 +7,7 @@ from yudo._data.rows import Rows, read_rows
 from yudo._errors import suggestion
 from yudo._inference.search import METHODS, maximise
 from yudo._models.binding import bind, needed_columns
+from yudo._models.likelihood import condenser
 from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
@@ -51,7 +52,9 @@ def fit(
         raise ValueError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     if start is not None and not isinstance(start, Mapping):
         raise TypeError("start must be a dict of values by name, such as {'shape': 2}.")
-    return fit_rows(model, read_rows(y, data, weights, needed_columns(model), missing), data, method, start)
+    columns = needed_columns(model)
+    rows = read_rows(y, data, weights, columns, missing, None if columns else condenser(model._family))
+    return fit_rows(model, rows, data, method, start)
 
 
 def fit_rows(model: Model, rows: Rows, data: Any, method: str = "auto", start: Mapping[str, Any] | None = None) -> Fit:

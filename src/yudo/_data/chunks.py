@@ -13,6 +13,7 @@ from yudo._numerics.points import Points
 from yudo._numerics.threads import parallel_map, spans
 
 R = TypeVar("R")
+Visitor = Callable[[Points], Any]
 
 #: Rows for one cheap array operation: enough to dwarf the interpreter, few enough to stay in cache.
 BLOCK = 2**16
@@ -73,12 +74,28 @@ class Chunk:
         return terms.sum(axis=-1) if self.weights is None else terms @ self.weights
 
 
-def extent(values: Array) -> tuple[float, float]:
-    """The least and the greatest value; NaN if any is."""
+@dataclass(frozen=True)
+class Scan:
+    """What one pass over some values found."""
+
+    #: The least and the greatest value; NaN if any is.
+    low: float
+    high: float
+    #: The function that was shown each block on the way, and what it made of them.
+    visits: Mapping[Visitor, list[Any]] = field(default_factory=dict)
+
+
+def scan(values: Array, visitor: Visitor | None = None) -> Scan:
+    """Memory is slower than arithmetic, so a `visitor` sees each block of a large array while it is in cache."""
     if len(values) <= 4 * BLOCK:
-        return float(values.min()), float(values.max())
-    ends = np.array(parallel_map(lambda s: (values[s].min(), values[s].max()), spans(len(values), 2 * BLOCK)), float)
-    return float(ends.min()), float(ends.max())
+        return Scan(float(values.min()), float(values.max()))
+
+    def of_block(rows: slice) -> tuple[Any, Any, Any]:
+        points = Points(values[rows].astype(float, copy=False))
+        return points.low, points.high, visitor and visitor(points)
+
+    lows, highs, visits = zip(*parallel_map(of_block, spans(len(values), 2 * BLOCK)), strict=True)
+    return Scan(float(np.min(lows)), float(np.max(highs)), {visitor: list(visits)} if visitor else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +114,14 @@ class Sample:
         upper: Array | None = None,
         weights: Array | None = None,
         columns: Mapping[str, Any] | None = None,
-        ends: tuple[float, float] | None = None,
+        scanned: Scan | None = None,
     ) -> "Sample":
         whole = Chunk(Kind.EXACT, lower, upper, weights, columns or {})
         if upper is None:
-            return cls((whole,), *(ends or extent(lower)))
+            scanned = scanned or scan(lower)
+            sample = cls((whole,), scanned.low, scanned.high)
+            sample.cache.update(scanned.visits)
+            return sample
         exact = lower == upper
         above = ~exact & (upper == np.inf)
         below = ~exact & ~above & (lower == -np.inf)
@@ -152,6 +172,10 @@ class Sample:
     def map(self, function: Callable[[Chunk], R], rows: int = BLOCK, *, threads: bool = True) -> list[R]:
         blocks = self.blocks(rows)
         return parallel_map(function, blocks) if threads and self.size > 4 * rows else list(map(function, blocks))
+
+    def visit(self, visitor: Visitor) -> list[Any]:
+        """What `visitor` makes of each block's points, unless the scan has shown them to it already."""
+        return self.cache.get(visitor) or self.map(lambda block: visitor(Points(block.y, block.weights)), 2 * BLOCK)
 
     def fold(
         self, function: Callable[[Chunk], tuple[Any, ...]], rows: int = BLOCK, *, threads: bool = True

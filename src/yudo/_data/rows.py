@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from yudo._data.censored import Censored
-from yudo._data.chunks import BLOCK, Sample, extent
+from yudo._data.chunks import BLOCK, Sample, Scan, Visitor, scan
 from yudo._data.columns import Column, Table, as_numbers, missing_rows
 from yudo._errors import DataError
 from yudo._numerics.arrays import Array
@@ -33,8 +33,7 @@ class Rows:
     n_dropped: int
     n_given: int
     locate: Callable[[int], str]
-    #: The least and greatest y, if they are known already.
-    ends: tuple[float, float] | None = None
+    scanned: Scan | None = None
 
     #: The columns that are known to hold only finite numbers.
     finite: frozenset[str] = frozenset()
@@ -46,7 +45,7 @@ class Rows:
     @cached_property
     def sample(self) -> Sample:
         """The numeric response alone. Models that need no columns share it, and so its summaries."""
-        return Sample.of(as_numbers(self.y, self.name), self.upper, self.weights, ends=self.ends)
+        return Sample.of(as_numbers(self.y, self.name), self.upper, self.weights, scanned=self.scanned)
 
     @property
     def is_borrowed(self) -> bool:
@@ -54,7 +53,9 @@ class Rows:
         return len(self.y) > _LARGEST_COPY
 
 
-def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missing: str = "raise") -> Rows:
+def read_rows(
+    y: Any, data: Any, weights: Any, names: Iterable[str] = (), missing: str = "raise", visitor: Visitor | None = None
+) -> Rows:
     """The rows of `y`, with the named columns of `data`."""
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
@@ -74,9 +75,10 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
         raise DataError(f"{name} is empty.")
 
     # One pass over a large response finds its ends and shows that nothing in it is missing.
-    ends = extent(first) if isinstance(first, np.ndarray) and not isinstance(y, Censored) else None
+    is_plain = isinstance(first, np.ndarray) and not isinstance(y, Censored)
+    scanned = scan(np.asarray(first), visitor if weights is None and first.ndim == 1 else None) if is_plain else None
     finite = _finite_columns(covariates)
-    whole = {f"column {column!r}" for column in finite} | ({name} if ends and not np.isnan(ends[0]) else set())
+    whole = {f"column {column!r}" for column in finite} | ({name} if scanned and not np.isnan(scanned.low) else set())
     positions, n_dropped = _usable({k: v for k, v in everything.items() if k not in whole}, frequencies, missing)
     if positions is not None and len(positions) == 0:
         raise DataError(f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all).")
@@ -104,7 +106,7 @@ def read_rows(y: Any, data: Any, weights: Any, names: Iterable[str] = (), missin
         n_dropped,
         len(first),
         table.where,
-        ends if positions is None else None,
+        scanned if positions is None else None,
         finite,
     )
 

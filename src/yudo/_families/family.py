@@ -78,6 +78,11 @@ class Uncertainty:
     intervals: Callable[[float], dict[str, tuple[Numbers, Numbers]]] | None = None
 
 
+def each(starts: Params) -> list[Params]:
+    """Starts that were computed together, as arrays, one by one."""
+    return [dict(zip(starts, values, strict=True)) for values in zip(*starts.values(), strict=True)]
+
+
 class Family:
     """The mathematics of a distribution. Parameters arrive by name and broadcast against y.
 

@@ -8,6 +8,8 @@ from yudo._families.family import LOC, SCALE, Family, Param
 from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params
 from yudo._numerics.points import Points
 
+_QUARTILES = np.array([0.25, 0.5, 0.75])
+
 
 class LocationScale(Family):
     """Subclasses describe z = (y − loc) / scale. One that gives no upper tail is symmetric."""
@@ -58,7 +60,7 @@ class LocationScale(Family):
 
     def match_quartiles(self, points: Points, **shapes: Numbers) -> Params:
         middle, spread = points.middle_and_spread
-        first, second, third = self.z_quantile(np.array([0.25, 0.5, 0.75]), **shapes)
+        first, second, third = self.z_quantile(_QUARTILES[:, None] if shapes else _QUARTILES, **shapes)
         scale = 2 * spread / (third - first)
         return {"loc": middle - scale * second, "scale": scale, **shapes}
 

@@ -54,13 +54,15 @@ def closed_form(face: Likelihood) -> Attempt | None:
             return None
         estimates = {param.name: found[param.name] for param in face.free}
     shown = {param.name: estimates[param.name] + face.offset_of(param) for param in face.free}
-    if not all(np.all(in_range(param, estimates[param.name])) for param in face.free):
+    if not all(in_range(param, np.asarray(estimates[param.name])).all() for param in face.free):
         return Attempt(face, Ending.STUCK, math.inf, shown)
     value = finite_or_impossible(face.total(estimates))
     return Attempt(face, Ending.PEAK if value > -math.inf else Ending.IMPOSSIBLE, value, shown)
 
 
-def attempt(face: Likelihood, method: str, start: Params | None = None, *, thorough: bool = True) -> Attempt:
+def attempt(
+    face: Likelihood, method: str, start: Params | None = None, *, thorough: bool = True, floor: float = -math.inf
+) -> Attempt:
     """The best that can be found on a face. `start` is climbed first; unless `thorough`, a peak from it suffices."""
     if (method == "auto" or not face.free) and (exact := closed_form(face)):
         return exact
@@ -74,13 +76,13 @@ def attempt(face: Likelihood, method: str, start: Params | None = None, *, thoro
     climbs_all = thorough and (face.sample.total <= _FEW_ROWS or face.family.many_peaks(face.fixed))
     climbs: list[Climb] = []
     for theta in thetas[:_MOST_CLIMBS]:
-        climbs.append(_judged(objective, ascend(objective, theta, method)))
+        climbs.append(_judged(objective, ascend(objective, theta, method, floor)))
         is_settled = climbs[-1].ending in (Ending.PEAK, Ending.PLATEAU) and not (
             start and thorough and len(climbs) == 1
         )
         if is_settled and not climbs_all:
             break
-    if all(climb.ending is Ending.IMPOSSIBLE for climb in climbs) and coordinates.size <= 20:
+    if all(climb.value == -math.inf for climb in climbs) and coordinates.size <= 20:
         climbs = [_judged(objective, ascend(objective, _ranked(objective, _around(thetas[-1]))[0], method))]
     return _best_of(objective, climbs, method)
 
@@ -99,10 +101,10 @@ def refined(rough: Attempt, face: Likelihood, method: str, *, is_faithful: bool)
     return _best_of(objective, [climb if is_faithful else _judged(objective, climb, probe=False)], method)
 
 
-def ascend(objective: Objective, theta: Array, method: str) -> Climb:
+def ascend(objective: Objective, theta: Array, method: str, floor: float = -math.inf) -> Climb:
     climber = descend if method == "gradient" else newton
     if not objective.likelihood.is_kinked:
-        return climber(objective, theta)
+        return descend(objective, theta) if method == "gradient" else newton(objective, theta, floor=floor)
     first = climb = climber(objective.on(objective.likelihood.smoothed(_SMOOTHINGS[0])), theta)
     if first.ending is not Ending.PEAK:
         return first

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from yudo._models.objective import Objective
 from yudo._numerics.arrays import Array
 from yudo._numerics.expansion import Expansion
 
@@ -20,7 +21,6 @@ _NO_GAIN = 1e-8
 class Surface(Protocol):
     mass: float
     metric: Array
-    has_cheap_gradient: bool
 
     def reach(self, step: Array) -> float: ...
     def noise(self, value: float) -> float: ...
@@ -34,7 +34,7 @@ class Ending(Enum):
     PLATEAU = auto()
     #: The value was still rising when θ ran out of range or precision.
     STUCK = auto()
-    #: The start has no likelihood.
+    #: The start has no likelihood, or the peak is too low to matter.
     IMPOSSIBLE = auto()
 
 
@@ -78,7 +78,14 @@ def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float,
     )
 
 
-def newton(surface: Surface, theta: Array, near: Expansion | None = None, most_steps: int = _MOST_STEPS) -> Climb:
+def newton(
+    surface: Surface,
+    theta: Array,
+    near: Expansion | None = None,
+    most_steps: int = _MOST_STEPS,
+    floor: float = -math.inf,
+) -> Climb:
+    """Climb from θ. The climb is abandoned as impossible if its peak is plainly below `floor`."""
     here = surface.expand(theta, near)
     trail, history = [theta], [here.value]
     if here.value == -math.inf:
@@ -86,6 +93,8 @@ def newton(surface: Surface, theta: Array, near: Expansion | None = None, most_s
     radius, idle, retries = 2.0, 0, 0
     for _ in range(most_steps):
         step, decrement = here.step(radius, surface.metric)
+        if here.value + 5 * decrement < floor and decrement < surface.mass / 20 and here.is_peaked:
+            return Climb(Ending.IMPOSSIBLE, trail, history, here)
         # After idle steps, what is left of the decrement is noise in the function.
         arrived = is_at_peak(surface, here, step, decrement, 100.0 if idle >= 3 else 1.0)
         if arrived and (here.is_accurate or retries >= 6):
@@ -135,7 +144,7 @@ def _line_search(
     return 0.0, here
 
 
-def polish(surface: Surface, rough: Climb, *, is_faithful: bool) -> Climb:
+def polish(surface: Objective, rough: Climb, *, is_faithful: bool) -> Climb:
     """Carry a peak that was found on a sketch of the data over to all rows.
 
     On many rows a gradient costs far less than a Hessian, so the sketch's curvature serves for as long as the steps
@@ -146,7 +155,7 @@ def polish(surface: Surface, rough: Climb, *, is_faithful: bool) -> Climb:
     history: list[float] = []
     previous = math.inf
     while is_faithful or surface.has_cheap_gradient:
-        first = surface.expand(theta, guide, order=1)
+        first = surface.confirm(theta, guide) if is_faithful and not trail else surface.expand(theta, guide, order=1)
         if first.value == -math.inf or (history and first.value < history[-1] - surface.noise(first.value)):
             theta = trail.pop() if trail else theta
             del history[len(trail) :]

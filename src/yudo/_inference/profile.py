@@ -42,7 +42,7 @@ class Profiler:
         """A climb on every face, since an interval may reach faces other than the best."""
         best = self._maximum.best
 
-        def solve(face: Likelihood, start: Params | None) -> Attempt:
+        def solve(face: Likelihood, start: Params | None, floor: float) -> Attempt:
             if face.key == best.face.key and best.climb and not self._maximum.stand_in:
                 return best
             return attempt(face, "newton", best.estimates if face.key == best.face.key else start, thorough=False)
@@ -89,7 +89,9 @@ class Profiler:
 
         def root_at(u: float) -> float:
             fixed = likelihood.fixing({name: link.forward(NUMPY, u)})
-            attempts = explore(fixed, lambda face, start: attempt(face, "auto", start, thorough=False), warm[0])
+            attempts = explore(
+                fixed, lambda face, start, floor: attempt(face, "auto", start, thorough=False, floor=floor), warm[0]
+            )
             if attempts[0].is_peak:
                 warm[0] = attempts[0].estimates
             settled = [found.value for found in attempts if found.ending in (Ending.PEAK, Ending.PLATEAU)]

@@ -41,8 +41,6 @@ def _derivatives(f: Target, theta: Array, frame: Array | None) -> tuple[float, A
 class _Tethered:
     """The log-likelihood less (f − target)² / (2 give²)."""
 
-    has_cheap_gradient = False
-
     def __init__(self, objective: Objective, f: Target, target: float, give: float) -> None:
         self._objective, self._f, self._target, self._give = objective, f, target, give
         self.metric, self.reach, self.noise = objective.metric, objective.reach, objective.noise

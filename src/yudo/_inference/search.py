@@ -62,7 +62,7 @@ def maximise(likelihood: Likelihood, method: str = "auto", start: Params | None 
     sketch, is_faithful = whole.sketch or (whole, False)
     if start or any(param.ndim for param in likelihood.free):
         _check_iterable(sketch, start or {})
-    attempts = explore(sketch, lambda face, given: attempt(face, method, given), start)
+    attempts = explore(sketch, lambda face, given, floor: attempt(face, method, given, floor=floor), start)
     if sketch is whole:
         return Maximum(likelihood, choose(attempts))
     if is_faithful:
@@ -75,13 +75,13 @@ def maximise(likelihood: Likelihood, method: str = "auto", start: Params | None 
     margin = 20 * whole.sample.size / sketch.sample.size
     bar = max((found.value for found in attempts if found.is_peak), default=-math.inf) - margin
 
-    def guided(face: Likelihood, given: Params | None) -> Attempt:
+    def guided(face: Likelihood, given: Params | None, floor: float) -> Attempt:
         guide = guides.get(face.key)
-        if guide and guide.is_peak and guide.value < bar and face.path:
+        if guide and face.path and guide.ending is not Ending.STUCK and -math.inf < guide.value < bar:
             return Attempt(face, Ending.IMPOSSIBLE, -math.inf)
         if guide and guide.is_peak and (found := refined(guide, face, method, is_faithful=False)).is_peak:
             return found
-        return attempt(face, method, given, thorough=False)
+        return attempt(face, method, given, thorough=False, floor=floor)
 
     return Maximum(likelihood, choose(explore(whole, guided, start)))
 
@@ -96,10 +96,12 @@ def _check_iterable(likelihood: Likelihood, start: Params) -> None:
 
 
 def explore(
-    likelihood: Likelihood, solve: Callable[[Likelihood, Params | None], Attempt], start: Params | None = None
+    likelihood: Likelihood, solve: Callable[[Likelihood, Params | None, float], Attempt], start: Params | None = None
 ) -> list[Attempt]:
     """Attempts at the interior, first, and at every face that could be higher."""
-    attempts = [solve(likelihood, start)]
+    attempts = [solve(likelihood, start, -math.inf)]
+    # No face this far down matters, either as the maximum or to an interval.
+    floor = attempts[0].value - 12 if attempts[0].is_peak and likelihood.sample.total > 100 else -math.inf
     seen = {likelihood.key}
     for parent in attempts:
         if parent.ending is Ending.IMPOSSIBLE and parent.face.path:
@@ -108,7 +110,7 @@ def explore(
         for face in parent.face.faces(all_edges=not parent.is_peak and is_leading):
             if face.key not in seen:
                 seen.add(face.key)
-                attempts.append(solve(face, None if face.family.built_in else parent.estimates))
+                attempts.append(solve(face, None if face.family.built_in else parent.estimates, floor))
     return attempts
 
 

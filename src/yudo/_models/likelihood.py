@@ -15,6 +15,24 @@ from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 
 
+@dataclass(frozen=True)
+class _Condenser:
+    """Turns points into fewer with the same likelihood, and the constant that those leave out; None if it cannot."""
+
+    kind: type[Family]
+
+    def __call__(self, points: Points) -> tuple[Points, float] | None:
+        family = self.kind()
+        few, carrier = family.condense(points), family.carrier
+        if few is None or not family.support.spans(few.y).all():
+            return None
+        return few, points.total * (points.mean(carrier(points.y)) - few.mean(carrier(few.y))) if carrier else 0.0
+
+
+def condenser(family: Family) -> _Condenser | None:
+    return None if type(family).condense is Family.condense else _Condenser(type(family))
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     family: Family
@@ -93,17 +111,9 @@ class Likelihood:
             return self
         if family.support.discrete:
             return replace(self, sample=collapse_ties(sample))
-        if sample.is_censored or type(family).condense is Family.condense:
+        if sample.is_censored or not (condense := condenser(family)):
             return self
-
-        def condense(points: Points) -> tuple[Points, float] | None:
-            few = family.condense(points)
-            if few is None or not family.support.spans(few.y).all():
-                return None
-            carrier = family.carrier
-            return few, points.total * (points.mean(carrier(points.y)) - few.mean(carrier(few.y))) if carrier else 0.0
-
-        parts = sample.map(lambda block: condense(Points(block.y, block.weights)), 2 * BLOCK)
+        parts = sample.visit(condense)
         done = [part for part in parts if part is not None]
         if len(done) < len(parts):
             return self

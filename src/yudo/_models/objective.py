@@ -54,22 +54,33 @@ class Objective:
         basis = (near and near.next_basis) or Basis.initial(size)
         for _ in range(SHRINKS):
             values = self.values(theta + stencil.offsets(size, order) @ basis.steps.T)
-            if values[0] == -np.inf or values.min() > -np.inf:
+            if values.min() > -np.inf:
                 break
+            if values[0] == -np.inf:
+                return impossible(size)
             basis = basis.shrunk()
-        if values.min() == -np.inf:
+        else:
             return impossible(size)
-        expansion = Expansion(float(values[0]), stencil.gradient(values, size), None, basis.steps)
-        expansion.next_basis = basis
-        if order == 2:
-            expansion.curvature = -stencil.hessian(values, size)
-            # Long enough for seven digits beyond the noise, yet a small share of a standard error.
-            noise = self.noise(expansion.value)
-            wanted = max(min(3e7 * noise, 4e-4), 1e4 * noise)
-            if smoothing := self.likelihood.family.smoothing:
-                wanted = min(wanted, max(0.1 * smoothing, 1e3 * noise))
-            expansion.next_basis, expansion.is_accurate = basis.adapted(*expansion.spectrum, wanted, self.metric)
+        value = float(values[0])
+        if order == 1:
+            return Expansion(value, stencil.gradient(values, size), None, basis.steps)
+        expansion = Expansion(value, *stencil.gradient_and_curvature(values, size), basis.steps)
+        # Long enough for seven digits beyond the noise, yet a small share of a standard error.
+        noise = self.noise(value)
+        wanted = max(min(3e7 * noise, 4e-4), 1e4 * noise)
+        if smoothing := self.likelihood.family.smoothing:
+            wanted = min(wanted, max(0.1 * smoothing, 1e3 * noise))
+        expansion.next_basis, expansion.is_accurate = basis.adapted(*expansion.spectrum, wanted, self.metric)
         return expansion
+
+    def confirm(self, theta: Array, guide: Expansion) -> Expansion:
+        """The value and gradient, where `guide` has the right curvature: that makes one-sided differences exact."""
+        if guide.frame is None or not guide.is_accurate:
+            return self.expand(theta, guide, order=1)
+        values = self.values(np.vstack([theta, theta + guide.frame.T]))
+        if values.min() == -np.inf:
+            return self.expand(theta, guide, order=1)
+        return Expansion(float(values[0]), values[1:] - values[0] + np.diagonal(guide.curvature) / 2, None, guide.frame)
 
     def row_values(self, theta: Array, block: Chunk) -> Params:
         """The free parameters for the rows of a block."""

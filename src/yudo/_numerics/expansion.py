@@ -59,6 +59,8 @@ class Expansion:
     @cached_property
     def _whitener(self) -> Array:
         bend, axes = self.spectrum
+        if bend[0] > 1e-15 * bend[-1] + 1e-40:
+            return np.asarray(axes / np.sqrt(bend))
         size = np.abs(bend)
         return np.asarray(axes / np.sqrt(np.maximum(size, 1e-15 * size.max() + 1e-40)))
 

@@ -144,12 +144,12 @@ class Cholesky(Link):
 
     def holds(self, value: Numbers) -> Numbers:
         if value.shape[-1] != value.shape[-2] or not np.isfinite(value).all():
-            return False
+            return np.False_
         sd = np.sqrt(np.diagonal(value, axis1=-2, axis2=-1))
         if not np.all(sd > 0):
-            return False
+            return np.False_
         correlation = value / sd[..., None] / sd[..., None, :]
-        return np.allclose(correlation, correlation.mT) and np.all(np.linalg.eigvalsh(correlation) > 1e-13)
+        return np.allclose(correlation, correlation.mT) & np.all(np.linalg.eigvalsh(correlation) > 1e-13)
 
 
 IDENTITY = Identity()

@@ -52,6 +52,11 @@ class Points:
         mean = self.mean()
         return mean, self.rms(self.y - mean)
 
+    @property
+    def skewness(self) -> Numbers:
+        z = (self.y - self.moments[0]) / self.moments[1]
+        return self.mean(z * z * z)
+
     @cached_property
     def _ranked(self) -> tuple[Array, Array]:
         """The sorted values, each with the share of the weight below its middle."""

@@ -47,6 +47,20 @@ def hessian(values: Array, size: int) -> Array:
     return result
 
 
+@functools.cache
+def _weights(size: int) -> Array:
+    unit = np.eye(len(offsets(size, 2)))
+    return np.vstack([gradient(unit, size), -hessian(unit, size).reshape(size * size, -1)])
+
+
+def gradient_and_curvature(values: Array, size: int) -> tuple[Array, Array]:
+    """The gradient and minus the Hessian of one function. For a few coordinates, one matrix product gives both."""
+    if size > 8:
+        return gradient(values, size), -hessian(values, size)
+    both = _weights(size) @ (values - values[0])
+    return both[:size], both[size:].reshape(size, size)
+
+
 #: The longest step, in unconstrained coordinates, over which any link is still nearly straight.
 _LONGEST = 0.02
 
@@ -73,6 +87,8 @@ class Basis:
 
         `bend` and `axes` are the eigenvalues and eigenvectors of the curvature per present step.
         """
+        if wanted / 30 < bend[0] and bend[-1] < 10 * wanted:
+            return self, True
         stretch = np.sqrt(wanted / np.maximum(np.abs(bend), 1e-6 * wanted))
         steps = self.steps @ (axes * np.maximum(stretch, 1e-3))
         was_good = bool(stretch.min() > 0.15 and (self.is_capped or stretch.max() < 30))

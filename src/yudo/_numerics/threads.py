@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -16,28 +17,50 @@ _MOST_THREADS = 8
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def _helpers() -> tuple[ThreadPoolExecutor, int]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return ThreadPoolExecutor(min(cores, _MOST_THREADS), thread_name_prefix="yudo")
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="yudo"), min(cores, _MOST_THREADS) - 1
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
 @functools.cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order. BLAS is held to one thread meanwhile, or the two pools would fight."""
     if len(items) < 2:
         return [function(item) for item in items]
-    with _blas().limit(limits=1, user_api="blas"):
-        return list(_pool().map(quiet(function), items))
+    results: list[Any] = [None] * len(items)
+    waiting = deque(enumerate(items))
+
+    # The caller works too, and each thread takes the next item itself: waking a thread costs as much as a block.
+    @quiet
+    def work() -> None:
+        try:
+            while waiting:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = function(item)
+        finally:
+            waiting.clear()
+
+    pool, count = _helpers()
+    with _blas().limit(limits=1):
+        helpers = [pool.submit(work) for _ in range(count)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
 
 
 def spans(length: int, most: int) -> list[slice]:

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from yudo._families.family import SCALE, Family, Limit, Param
+from yudo._families.family import SCALE, Family, Limit, Param, each
 from yudo._families.positive.pareto import Pareto
 from yudo._families.positive.weibull import Weibull
 from yudo._families.support import POSITIVE
@@ -63,4 +63,4 @@ class Burr(Family):
         ks = np.array([known["k"]] if "k" in known else [0.1, 0.4, 1.0, 2.5, 10.0])
         cs = np.full(len(ks), known["c"]) if "c" in known else np.sqrt(special.zeta(2, 1) + special.zeta(2, ks)) / sd
         scales = np.exp(mean + (special.digamma(ks) + np.euler_gamma) / cs)
-        return [{"c": c, "k": k, "scale": scale} for c, k, scale in zip(cs, ks, scales, strict=True)]
+        return each({"c": cs, "k": ks, "scale": scales})

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from yudo._families.family import Family, Limit, Param, Role
+from yudo._families.family import Family, Limit, Param, Role, each
 from yudo._families.positive.pareto import Pareto
 from yudo._families.positive.power_function import PowerFunction
 from yudo._families.support import POSITIVE
@@ -114,10 +114,10 @@ class GeneralizedGamma(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         # q·W has mean ψ(a) − log a and variance ψ′(a), where a = 1 / q².
         mean, sd = points.logs.moments
-        guess = -np.clip(points.mean(((points.logs.y - mean) / sd) ** 3), -3, 3)
+        guess = -np.clip(points.logs.skewness, -3, 3)
         qs = np.array([known["q"]] if "q" in known else [guess, -2.5, -0.8, 0.8, 2.5])
         qs = np.where(np.abs(qs) < 0.01, 0.01, qs)
         shapes = 1 / qs**2
         sigmas = sd * np.abs(qs) / np.sqrt(special.zeta(2, shapes))
         mus = mean - sigmas * (special.digamma(shapes) - np.log(shapes)) / qs
-        return [{"mu": mu, "sigma": sigma, "q": q} for mu, sigma, q in zip(mus, sigmas, qs, strict=True)]
+        return each({"mu": mus, "sigma": sigmas, "q": qs})

@@ -54,5 +54,5 @@ class GeneralizedPareto(Family):
         ratios = np.concatenate(
             [np.array([-0.99, -0.85, -0.4]) / points.high, np.array([0.04, 0.25, 1.5, 30]) / middle]
         )
-        shapes = points.mean(np.log1p(points.y[:, None] * ratios))
+        shapes = points.mean(np.log1p(points.y * ratios[:, None]).T)
         return [{"scale": s / ratio, "shape": s} for s, ratio in zip(shapes, ratios, strict=True) if s > -0.95]

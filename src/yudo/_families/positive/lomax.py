@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from yudo._families.family import SCALE, SHAPE, Family, Limit
+from yudo._families.family import SCALE, SHAPE, Family, Limit, each
 from yudo._families.positive.exponential import Exponential
 from yudo._families.support import NON_NEGATIVE
 from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params
@@ -45,8 +45,8 @@ class Lomax(Family):
 
     def starts(self, points: Points, known: Params) -> list[Params]:
         scales = (points.middle_and_spread[0] or points.mean()) * np.array([0.03, 0.5, 2.0, 8.0, 50.0])
-        shapes = 1 / points.mean(np.log1p(points.y[:, None] / scales))
-        return [{"shape": shape, "scale": scale} for shape, scale in zip(shapes, scales, strict=True)]
+        shapes = 1 / points.mean(np.log1p(points.y / scales[:, None]).T)
+        return each({"shape": shapes, "scale": scales})
 
     def closed_form(self, points: Points, known: Params) -> Params | None:
         return {"shape": 1 / points.mean(np.log1p(points.y / known["scale"]))} if "scale" in known else None

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from yudo._families.family import LOC, SCALE, Param
+from yudo._families.family import LOC, SCALE, Param, each
 from yudo._families.location_scale import LocationScale
 from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params
 from yudo._numerics.points import Points
@@ -56,8 +56,6 @@ class GEV(LocationScale):
         low, middle, high = points.quantile(np.exp(-np.exp([0.8, -0.7, -2.2])))
         guess = np.log((high - middle) / (middle - low)) / 1.5
         shapes = [known["shape"]] if "shape" in known else [guess if np.isfinite(guess) else 0.1, -0.4, 0.05, 0.7]
-        starts = [self.match_quartiles(points, shape=shape) for shape in shapes]
-        for start in starts:
-            farthest = max(start["shape"] * (start["loc"] - end) for end in (points.low, points.high))
-            start["scale"] = max(start["scale"], 1.03 * farthest)
-        return starts
+        start = self.match_quartiles(points, shape=np.array(shapes))
+        farthest = start["shape"] * (start["loc"] - np.where(start["shape"] > 0, points.low, points.high))
+        return each(start | {"scale": np.maximum(start["scale"], 1.03 * farthest)})

@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from yudo._families.family import LOC, SCALE, Limit, Param
+from yudo._families.family import LOC, SCALE, Limit, Param, each
 from yudo._families.location_scale import LocationScale
 from yudo._families.real.normal import Normal
 from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params, patch
@@ -78,12 +78,15 @@ class SkewNormal(LocationScale):
     def to_scipy(self, stats: Any, loc: Numbers, scale: Numbers, shape: Numbers) -> Any:
         return stats.skewnorm(shape, loc, scale)
 
+    def closed_form(self, points: Points, known: Params) -> Params | None:
+        is_half_normal = "loc" in known and math.isinf(known.get("shape", 0))
+        return {"scale": points.rms(points.y - known["loc"])} if is_half_normal else None
+
     def starts(self, points: Points, known: Params) -> list[Params]:
         if "shape" in known:
             return [self.match_moments(points, shape=known["shape"])]
-        mean, sd = points.moments
-        skewness = np.clip(points.mean(((points.y - mean) / sd) ** 3), -0.95, 0.95)
+        skewness = np.clip(points.skewness, -0.95, 0.95)
         ratio = np.cbrt(2 * skewness / (4 - math.pi))
         guess = np.tan(np.arcsin(ratio * np.sqrt(math.pi / 2 / (1 + ratio**2))))
         guess = math.copysign(max(abs(guess), 0.2), guess)
-        return [self.match_moments(points, shape=shape) for shape in (guess, -2.0, 2.0, math.copysign(15, guess))]
+        return each(self.match_moments(points, shape=np.array([guess, -2.0, 2.0, math.copysign(15, guess)])))

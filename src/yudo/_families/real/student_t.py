@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from yudo._families.family import LOC, SCALE, Limit, Param
+from yudo._families.family import LOC, SCALE, Limit, Param, each
 from yudo._families.location_scale import LocationScale
 from yudo._families.real.normal import Normal
 from yudo._numerics.arrays import Namespace, Numbers, Params, patch
@@ -58,7 +58,7 @@ class StudentT(LocationScale):
         return "loc" not in known and ("scale" in known or known.get("df", 1) < 1)
 
     def starts(self, points: Points, known: Params) -> list[Params]:
-        starts = [self.match_quartiles(points, df=df) for df in ([known["df"]] if "df" in known else [1.0, 3.0, 8.0])]
+        starts = each(self.match_quartiles(points, df=np.array([known["df"]] if "df" in known else [1.0, 3.0, 8.0])))
         if "df" not in known:
             starts.append(self.match_moments(points, df=30.0))
         if self.many_peaks(known) or len(points.y) <= 200:
