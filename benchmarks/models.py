@@ -93,7 +93,9 @@ def regression():
 
     life, limit = np.exp(3 + signal / 2) * rng.weibull(1.5, len(x)), rng.uniform(0, 80, len(x))
     frame = x.assign(time=np.minimum(life, limit), event=life <= limit)
-    peers = {"lifelines": (lambda: lifelines.WeibullAFTFitter().fit(frame, "time", "event"), lambda f: f.log_likelihood_)}
+    peers = {
+        "lifelines": (lambda: lifelines.WeibullAFTFitter().fit(frame, "time", "event"), lambda f: f.log_likelihood_)
+    }
     y = yudo.Censored.right("time", "event")
     _fastest(table, "Censored Weibull", lambda: yudo.fit(yudo.Weibull(scale=formula), y, data=frame), peers)
 

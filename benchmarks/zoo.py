@@ -85,7 +85,9 @@ SCIPY = GENERAL | SPECIAL
 
 def unfitted(truth):
     """The model of a true distribution, with only its number of trials kept."""
-    return type(truth)(n=truth.n) if "Binomial" in type(truth).__name__.removeprefix("NegativeBinomial") else type(truth)()
+    return (
+        type(truth)(n=truth.n) if "Binomial" in type(truth).__name__.removeprefix("NegativeBinomial") else type(truth)()
+    )
 
 
 def scipy_fit(name, x):

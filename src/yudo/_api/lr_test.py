@@ -35,7 +35,7 @@ def lr_test(small: Fit, large: Fit, *, method: str = "auto", replicates: int = 4
     df = large.n_params - small.n_params
     if df <= 0:
         raise ValueError(
-            f"The small fit comes first, and must have fewer parameters: {small.n_params} is not below {large.n_params}."
+            f"The first fit must have fewer parameters, but {small.n_params} is not below {large.n_params}."
         )
     statistic = 2 * (large.loglik - small.loglik)
     if statistic < -1e-5 or not _formulas_nest(null, full) or (is_regular := _is_regular(small, full)) is None:
@@ -98,9 +98,11 @@ def _is_regular(small: Fit, full: Likelihood) -> bool | None:
     y, weights = y[weights > 1e-13], 1e4 * weights[weights > 1e-13]
     if not family.support.contains(y).all():
         return None
-    first_row = {
-        name: full.sample.in_row_order(lambda block, name=name: block.columns[name])[0] for name in full.per_row
-    }  # type: ignore[misc]
+
+    def column(name: str) -> Array:
+        return full.sample.in_row_order(lambda block: block.columns[name])
+
+    first_row = {name: column(name)[0] for name in full.per_row}
     ideal = Likelihood(family, full.fixed | first_row, Sample.of(y - full.origin, None, weights), origin=full.origin)
     try:
         found = maximise(ideal)

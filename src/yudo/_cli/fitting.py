@@ -67,9 +67,9 @@ class Outcome:
         return [replace(reports[0], title=f"{', '.join(self.columns)}: {reports[0].title}"), *reports[1:]]
 
     def to_dict(self) -> dict[str, Any]:
-        values = self.result.to_dict() | {"columns": self.columns}
+        values: dict[str, Any] = self.result.to_dict() | {"columns": self.columns}
         intervals, is_profiled = shown_intervals(self._best, list(self._best.params))
-        best = values["ranking"][0] if isinstance(self.result, Ranking) else values
+        best: Any = values["ranking"][0] if isinstance(self.result, Ranking) else values
         best |= {"confint": jsonable(intervals), "confint_method": "profile" if is_profiled else "wald"}
         return values
 
@@ -80,7 +80,9 @@ def run_fit(request: Request) -> Outcome:
     kind = request.models[0] if len(request.models) == 1 and request.models[0] in KINDS else None
     models = [] if kind else [as_model(text) for text in request.models]
     table = read_table(request.file, request.encoding, request.separator, request.decimal)
-    others = [name for model in models for name in needed_columns(model)] + [request.weights] * bool(request.weights)
+    others = [name for model in models for name in needed_columns(model)] + (
+        [request.weights] if request.weights else []
+    )
     data = Located({name: table[name] for name in others}, table.where)
     y, columns = _response(request, table, data, models)
     options: dict[str, Any] = {"data": data, "weights": request.weights, "missing": "drop"}

@@ -42,8 +42,8 @@ class Cells:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether most cells, among a few hundred spread over the column, are numbers."""
-        cells = self._text.drop_nulls()
-        cells = [cell for cell in cells.gather_every(len(cells) // 300 + 1) if cell.lower() not in _MISSING]
+        filled = self._text.drop_nulls()
+        cells = [cell for cell in filled.gather_every(len(filled) // 300 + 1) if cell.lower() not in _MISSING]
         return 2 * sum(map(looks_numeric, cells)) >= len(cells)
 
     @cached_property

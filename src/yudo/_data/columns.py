@@ -52,7 +52,8 @@ def as_column(values: Any, name: str) -> Column:
     if hasattr(values, "to_numpy") and not isinstance(values, np.ndarray):
         return _from_frame_library(values, name)
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(values.mask, np.nan if values.dtype.kind in "biuf" else None, values.data)
+        gap: Any = np.nan if values.dtype.kind in "biuf" else None
+        values = np.where(values.mask, gap, values.data)
     if isinstance(values, str | bytes | Mapping | set) or not (
         isinstance(values, Iterable) or hasattr(values, "__array__")
     ):
@@ -84,7 +85,7 @@ def _from_frame_library(values: Any, name: str) -> Column:
     is_factor = "categor" in (kind := str(getattr(values, "dtype", "")).lower()) or kind.startswith("enum")
     if array.ndim > 1 or (array.dtype != object and not is_factor):
         return as_column(array, name)
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     series = nw.from_native(values, series_only=True)
     objects = array.astype(object)

@@ -97,9 +97,8 @@ def read_table(path: str, encoding: str | None, delimiter: str | None, decimal: 
         names = [f"column{i + 1}" for i in range(frame.width)]
     if frame.height == 0:
         raise DataError(f"{path} has a header but no rows.")
-    if frame.width > 1 and any(re.match(_TOTALS, cell or "") for cell in frame.row(-1)[:1]):
-        if frame[:, 0].str.contains(_TOTALS).sum() == 1:
-            raise DataError(f"Line {lines[-1]} looks like a row of totals, which is not an observation. Delete it.")
+    if frame.width > 1 and re.match(_TOTALS, frame[-1, 0] or "") and frame[:, 0].str.contains(_TOTALS).sum() == 1:
+        raise DataError(f"Line {lines[-1]} looks like a row of totals, which is not an observation. Delete it.")
     return FileTable(names, frame, lines, delimiter, decimal)
 
 

@@ -60,7 +60,7 @@ def read_rows(
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
     table = Table(data)
-    responses: dict[str, Column] = dict(y._columns(table) if isinstance(y, Censored) else [table.read(y, "y")])
+    responses: dict[str, Any] = dict(y._columns(table) if isinstance(y, Censored) else [table.read(y, "y")])
     name, first = next(iter(responses.items()))
     covariates = {column: table.column(column) for column in names}
     everything = responses | {f"column {column!r}": values for column, values in covariates.items()}
@@ -93,8 +93,8 @@ def read_rows(
         y._ends(responses, lambda i: table.where(i if positions is None else int(positions[i])))
         if isinstance(y, Censored)
         else (responses[name], None)
-    )  # type: ignore[arg-type]
-    if upper is not None and np.array_equal(lower, upper):  # type: ignore[arg-type]
+    )
+    if upper is not None and np.array_equal(lower, upper):
         upper = None
     return Rows(
         name,

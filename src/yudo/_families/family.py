@@ -12,7 +12,7 @@ from yudo._families.support import REAL, Support
 from yudo._numerics.arrays import NUMPY, Array, Namespace, Numbers, Params, patch
 from yudo._numerics.links import IDENTITY, LOG, Link
 from yudo._numerics.points import Points
-from yudo._numerics.quadrature import first_true, log_integral, probability_rule
+from yudo._numerics.quadrature import first_true, first_whole, log_integral, probability_rule
 from yudo._numerics.special import log1mexp
 
 
@@ -142,7 +142,8 @@ class Family:
 
         shape = np.broadcast_shapes(np.shape(q), self.batch_shape(params))
         low, high = (np.broadcast_to(end, shape) for end in self.bounds(**params))
-        return np.where(q == 1, high, first_true(reached, low, high))
+        q = np.where(is_top := q == 1, 0.5, q)
+        return np.where(is_top, high, (first_whole if self.support.discrete else first_true)(reached, low, high))
 
     def sample(self, rng: np.random.Generator, size: tuple[int, ...], /, *args: Any, **params: Any) -> Numbers:
         return self.quantile(rng.uniform(2.0**-60, 1, size), **params)
@@ -175,6 +176,10 @@ class Family:
     def smoothed(self, width: float) -> "Family | None":
         """For a density with a kink, the same with the kink rounded over `width` scales."""
         return None
+
+    def end_at(self, name: str, y: float, known: Params) -> float:
+        """The value of an end parameter that puts the end of the support at y; NaN if `known` does not settle it."""
+        return y
 
     def canonical(self, params: Params) -> Params:
         """The conventional one of several sets of parameters that give the same distribution."""
@@ -240,8 +245,9 @@ class Family:
         before = self.support.before(lower)
         under = self.log_at_most(before, params)
         in_upper_tail = under > -math.log(2)
-        larger = np.where(in_upper_tail, self.log_above(before, params), self.log_at_most(upper, params))
-        ratio = np.where(in_upper_tail, self.log_above(upper, params), under) - larger
+        larger: Numbers = np.where(in_upper_tail, self.log_above(before, params), self.log_at_most(upper, params))
+        smaller: Numbers = np.where(in_upper_tail, self.log_above(upper, params), under)
+        ratio = smaller - larger
         logs = np.where(
             (larger > -math.inf) & (upper > before), larger + log1mexp(NUMPY, np.minimum(ratio, 0)), -np.inf
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from yudo._data.summaries import SMALL
+from yudo._families.wrappers.wrapper import Wrapper
 from yudo._inference.gradient import descend
 from yudo._inference.newton import Climb, Ending, nats, newton, polish
 from yudo._models.likelihood import Likelihood
@@ -18,8 +19,8 @@ from yudo._numerics.arrays import EPSILON, Array, Params
 #: Up to this many observations, a likelihood often has a second peak, and every start is climbed.
 _FEW_ROWS = 60
 _MOST_CLIMBS = 8
-#: The widths through which a kink is sharpened.
-_SMOOTHINGS = (0.3, 3e-2, 3e-3, 3e-4, 3e-5, 3e-6, 3e-7)
+#: The width, in scales, to which a kink is sharpened.
+_SHARPEST = 3e-7
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,13 @@ def attempt(
         given = coordinates.placed(thetas[0], start)
         thetas = np.vstack([given, thetas]) if np.isfinite(given).all() else thetas
     climbs_all = thorough and (face.sample.total <= _FEW_ROWS or face.family.many_peaks(face.fixed))
+    # Starts are made for plain samples. For other data, one may set out on a plateau that hides a peak.
+    has_rough_starts = face.sample.is_censored or face.sample.has_columns or isinstance(face.family, Wrapper)
+    final = [Ending.PEAK] if thorough and has_rough_starts else [Ending.PEAK, Ending.PLATEAU]
     climbs: list[Climb] = []
-    for theta in thetas[:_MOST_CLIMBS]:
+    for theta in thetas[: _MOST_CLIMBS if thorough else 2]:
         climbs.append(_judged(objective, ascend(objective, theta, method, floor)))
-        is_settled = climbs[-1].ending in (Ending.PEAK, Ending.PLATEAU) and not (
-            start and thorough and len(climbs) == 1
-        )
+        is_settled = climbs[-1].ending in final and not (start and thorough and len(climbs) == 1)
         if is_settled and not climbs_all:
             break
     if all(climb.value == -math.inf for climb in climbs) and coordinates.size <= 20:
@@ -105,10 +107,12 @@ def ascend(objective: Objective, theta: Array, method: str, floor: float = -math
     climber = descend if method == "gradient" else newton
     if not objective.likelihood.is_kinked:
         return descend(objective, theta) if method == "gradient" else newton(objective, theta, floor=floor)
-    first = climb = climber(objective.on(objective.likelihood.smoothed(_SMOOTHINGS[0])), theta)
+    # A kink rounded over half a standard error moves the likelihood by about a nat, however many rows there are.
+    widths = np.geomspace(0.5 / math.sqrt(max(objective.mass, 3)), _SHARPEST, 7).tolist()
+    first = climb = climber(objective.on(objective.likelihood.smoothed(widths[0])), theta)
     if first.ending is not Ending.PEAK:
         return first
-    for width in _SMOOTHINGS[1:]:
+    for width in widths[1:]:
         later = climber(objective.on(objective.likelihood.smoothed(width)), climb.theta)
         climb = climb if later.ending is Ending.IMPOSSIBLE else climb.then(later)
     # Between two data points the top is flat, which is a maximum all the same.
@@ -144,7 +148,7 @@ def _best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:
 def _judged(objective: Objective, climb: Climb, *, probe: bool = True) -> Climb:
     """The climb, demoted if its peak is an artefact that derivatives cannot reveal."""
     likelihood = objective.likelihood
-    if climb.ending is not Ending.PEAK:
+    if climb.ending not in (Ending.PEAK, Ending.PLATEAU):
         return climb
     if not likelihood.family.built_in:
         # With units unknown, a tiny step does not show that a plateau has been left behind. Looking around does.

@@ -11,7 +11,7 @@ class Probe(NamedTuple):
     """A point on a profile."""
 
     x: float
-    #: √(2·drop in log-likelihood), which is nearly linear in x.
+    #: √(2·drop in log-likelihood), which is nearly linear in x. NaN where the search could not find the ridge.
     root: float
     #: dx / d root, if it is known.
     scale: float | None = None
@@ -24,12 +24,12 @@ def signed_root(drop: float) -> float:
 def crossing(
     probe: Callable[[float, float], Probe], inside: Probe, scale: float, goal: float, farthest: float = math.inf
 ) -> tuple[float, bool]:
-    """The x above `inside` at which the root reaches `goal`, and True; or the last x and False if it never does.
+    """The x above `inside` at which the root reaches `goal`, and True; or the limit of x and False if it never does.
 
     `probe(x, scale)` profiles at x, or near it.
     """
     outside: Probe | None = None
-    last, origin, idle = inside, inside.x, 0
+    last, origin, idle, has_levelled = inside, inside.x, 0, False
     for count in range(_MOST_PROBES):
         x = last.x + (goal - last.root) * scale
         if outside is None:
@@ -41,16 +41,22 @@ def crossing(
         slope = now.scale or secant
         if abs(now.root - goal) < 2e-4 and 0 < slope < math.inf:
             return now.x + (goal - now.root) * slope, True
-        if now.root > goal:
+        if not now.root <= goal:
             outside = now if outside is None or now.x < outside.x else outside
         else:
-            has_stalled = now.root - last.root < 1e-5 and (now.root > 0 or now.x - last.x < 1e-9 * scale)
-            idle = idle + 1 if has_stalled and outside is None else 0
-            if now.x >= farthest or idle >= 3:
-                return now.x, False
+            advance = (now.x - last.x) / max(now.x - origin, 1e-300)
+            is_level = now.root > 0.05 and now.root - last.root < 0.005 * (goal - now.root)
+            is_still = advance < 1e-5 and now.root - last.root < 1e-3
+            idle = idle + 1 if outside is None and (is_still or (is_level and advance > 0.4)) else 0
+            has_levelled = has_levelled or (is_level and advance > 0.3)
+            if now.x >= farthest or idle >= 2:
+                return (now.x if now.x >= farthest or is_still else math.inf), False
             inside = now if now.x > inside.x else inside
-        if outside is not None and outside.x - inside.x <= 1e-7 * (outside.x - origin):
-            return inside.x, True
+        if outside is not None and outside.x - inside.x <= (1e-2 if math.isnan(outside.root) else 1e-5) * min(
+            outside.x - origin, inside.scale or math.inf
+        ):
+            # A lost ridge, or a cliff at the end of a level stretch, is only where the arithmetic gives out.
+            return (math.inf, False) if has_levelled or math.isnan(outside.root) else (inside.x, True)
         if math.isfinite(now.root):
             last = now
             # While the level is still ahead, at most triple the distance gone, so as not to leap over a ridge.

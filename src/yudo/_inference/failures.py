@@ -22,7 +22,7 @@ def refuse_hopeless(likelihood: Likelihood) -> None:
     kinds = {chunk.kind for chunk in sample.chunks}
     if kinds == {Kind.ABOVE} or (kinds == {Kind.BELOW} and not family.support.discrete):
         raise FitError(
-            f"All rows are {kinds.pop().value}, so the likelihood rises for ever as the distribution moves beyond them. "
+            f"All rows are {kinds.pop().value}, so the likelihood rises for ever as the model moves beyond them. "
             "At least one event, or one row censored on the other side, is needed."
         )
     if family.support.discrete:

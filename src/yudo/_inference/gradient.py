@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from yudo._inference.newton import Climb, Ending, Surface, is_at_peak, nats, tolerance
+from yudo._inference.newton import Climb, Ending, Surface, ending_at_rest, is_at_peak, nats, tolerance
 from yudo._numerics.arrays import Array
 from yudo._numerics.expansion import Expansion
 
@@ -34,7 +34,7 @@ def descend(surface: Surface, theta: Array, near: Expansion | None = None) -> Cl
         if is_at_peak(surface, here, step, decrement, 10.0 if idle >= 2 else 1e-6):
             return Climb(Ending.PEAK, trail, history, here)
         if idle >= 2:
-            return Climb(Ending.PLATEAU if decrement < 1e-3 else Ending.STUCK, trail, history, here)
+            return Climb(ending_at_rest(surface, trail[-1], here), trail, history, here)
     return Climb(Ending.STUCK, trail, history, here)
 
 

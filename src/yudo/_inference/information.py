@@ -141,7 +141,8 @@ class Information:
         assert self.local is not None
         objective, theta, _ = self.local
         estimates = objective.coordinates.estimates(theta)
-        names, blocks = {}, []
+        names: dict[str, str] = {}
+        blocks = []
         for part in objective.coordinates.parts:
             if self._best.face.original_name(part.name):
                 names |= {key: str(self._best.face.original_name(key)) for key in part.keys}

@@ -21,6 +21,7 @@ _NO_GAIN = 1e-8
 class Surface(Protocol):
     mass: float
     metric: Array
+    coarsest: float
 
     def reach(self, step: Array) -> float: ...
     def noise(self, value: float) -> float: ...
@@ -66,7 +67,7 @@ def nats(surface: Surface) -> float:
 
 def tolerance(surface: Surface, value: float) -> float:
     """The Newton decrement at which one more step lands on the peak. Large samples are nearer to quadratic."""
-    return max(min(2e-8 * surface.mass, 1e-4), surface.noise(value))
+    return max(min(2e-8 * surface.mass, surface.coarsest), surface.noise(value))
 
 
 def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float, slack: float = 1.0) -> bool:
@@ -76,6 +77,14 @@ def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float,
         and surface.reach(step) < _NEAR
         and here.widest(surface.metric) < 3e3 / math.sqrt(nats(surface))
     )
+
+
+def ending_at_rest(surface: Surface, theta: Array, here: Expansion) -> Ending:
+    """Why a climb has stopped gaining short of a peak. Pressed against a wall, it only looks level."""
+    step, decrement = here.step(0.1, surface.metric)
+    is_cramped = here.is_cramped or (here.next_basis is not None and np.abs(here.next_basis.steps).max() < 1e-8)
+    is_level = decrement < 1e-3 and not is_cramped and surface.value(theta + step) > -math.inf
+    return Ending.PLATEAU if is_level else Ending.STUCK
 
 
 def newton(
@@ -100,7 +109,7 @@ def newton(
         if arrived and (here.is_accurate or retries >= 6):
             return Climb(Ending.PEAK, [*trail, theta + step], [*history, here.value + decrement / 2], here)
         if idle >= 3 and not arrived:
-            return Climb(Ending.PLATEAU if idle > 3 or decrement < 1e-3 else Ending.STUCK, trail, history, here)
+            return Climb(ending_at_rest(surface, theta, here), trail, history, here)
         factor, there = (0.0, here) if arrived else _line_search(surface, theta, here, step, decrement)
         if factor == 0 and not here.is_accurate and retries < 6:
             retries += 1

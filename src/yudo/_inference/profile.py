@@ -1,5 +1,6 @@
 """Profile-likelihood intervals, for parameters and for any function of them."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -29,6 +30,16 @@ def allowed_drop(level: float) -> float:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return float(special.ndtri((1 + level) / 2) ** 2 / 2)
+
+
+def _is_rising(found: Attempt) -> bool:
+    return (
+        found.ending is Ending.STUCK and found.climb is not None and found.value > found.climb.history[-10:][0] + 0.02
+    )
+
+
+def _refit(face: Likelihood, start: Params | None, floor: float, *, thorough: bool) -> Attempt:
+    return attempt(face, "auto", start, thorough=thorough, floor=floor)
 
 
 class Profiler:
@@ -74,7 +85,7 @@ class Profiler:
         return bool(param.end) and ((best.climb is None and not best.face.path) or param.name in dict(best.face.key))
 
     def _by_refitting(self, param: Param, level: float) -> Interval:
-        """Hold the parameter at trial values and fit the rest afresh, with every closed form and edge that they have."""
+        """Hold the parameter at trial values and fit the rest afresh, with all their closed forms and edges."""
         likelihood, name, link = self._likelihood, param.name, param.link
         origin = likelihood.offset_of(param)
         estimate = float(self._maximum.estimates[name])
@@ -85,18 +96,25 @@ class Profiler:
             drop = -math.log1p(-level) * total / max(total - len(likelihood.free) + 1, 1e-9 * total)
         goal = signed_root(drop)
         others = {key: value for key, value in self._maximum.estimates.items() if key != name}
-        warm = [others]
+        warm: dict[float, Params] = {}
 
         def root_at(u: float) -> float:
             fixed = likelihood.fixing({name: link.forward(NUMPY, u)})
-            attempts = explore(
-                fixed, lambda face, start, floor: attempt(face, "auto", start, thorough=False, floor=floor), warm[0]
-            )
-            if attempts[0].is_peak:
-                warm[0] = attempts[0].estimates
-            settled = [found.value for found in attempts if found.ending in (Ending.PEAK, Ending.PLATEAU)]
-            top = max([*settled, attempts[0].value])
-            return signed_root(self._height - top) if top > -math.inf else math.inf
+            start = warm[min(warm, key=lambda near: abs(near - u))] if warm else others
+            for is_second_look in (False, True):
+                solve = functools.partial(_refit, thorough=is_second_look)
+                attempts = explore(fixed, solve, start)
+                root = signed_root(self._height - max(found.value for found in attempts))
+                # Well beyond the level, the climb may just have lost the ridge.
+                if root < 1.3 * goal or attempts[0].climb is None or _is_rising(attempts[0]):
+                    break
+            if attempts[0].is_peak and root < 1.3 * goal:
+                warm[u] = attempts[0].estimates
+            # A climb that was still rising does not show that the likelihood is too low.
+            return math.nan if _is_rising(attempts[0]) and root > goal else root
+
+        def probe(side: int, x: float, _: float) -> Probe:
+            return Probe(x, root_at(side * x))
 
         centre, scale = self._first_probe(param, estimate - origin, goal, root_at)
         ends = []
@@ -108,12 +126,11 @@ class Profiler:
             if self._edge_is_inside(name, edge, drop):
                 ends.append(edge)
                 continue
-            warm[0] = others
+            warm.clear()
             reach = math.pi if param.role is Role.ANGLE else 1e6 * scale if math.isinf(link.low) else 100.0
             start = Probe(side * centre.x, centre.root)
-            x, found = crossing(
-                lambda x, _, side=side: Probe(x, root_at(side * x)), start, scale, goal, start.x + reach
-            )  # type: ignore[misc]
+            x, found = crossing(functools.partial(probe, side), start, scale, goal, start.x + reach)
+            x = min(x, start.x + reach)
             ends.append(float(link.forward(NUMPY, side * x)) + origin if found or param.role is Role.ANGLE else edge)
         return ends[0], ends[1]
 
@@ -212,10 +229,12 @@ class Profiler:
                 assert found.objective is not None
                 return function(found.face, found.objective.coordinates.estimates(theta))
 
-            values += self._ridge(found, drop).extremes(of_theta)[0]
+            ridge = self._ridge(found, drop)
+            ends = ridge.extremes(of_theta)[0]
+            values += ends if ends[0] < ends[1] else ridge.step_extremes(of_theta)
         # An end point moves by its own, wider law.
         for name, param in self._likelihood.constants.items():
             if self._is_end_point(param) and not self._maximum.edges:
-                ends = self._by_refitting(param, level)
-                values += [function(self._likelihood, self._maximum.estimates | {name: end}) for end in ends]
+                limits = self._by_refitting(param, level)
+                values += [function(self._likelihood, self._maximum.estimates | {name: end}) for end in limits]
         return float(np.nanmin(values)), float(np.nanmax(values))

@@ -4,6 +4,7 @@ Tethering f(θ) to a target by a quadratic penalty keeps the problem unconstrain
 likelihood lies exactly on the profile of f. So the same Newton method serves, however nonlinear f is.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -44,6 +45,7 @@ class _Tethered:
     def __init__(self, objective: Objective, f: Target, target: float, give: float) -> None:
         self._objective, self._f, self._target, self._give = objective, f, target, give
         self.metric, self.reach, self.noise = objective.metric, objective.reach, objective.noise
+        self.coarsest = objective.coarsest
         # The ends of an interval need fewer digits than an estimate, and a heavier sample has a looser tolerance.
         self.mass = objective.mass * 10
 
@@ -76,6 +78,11 @@ class _Tethered:
         return tethered
 
 
+def _is_new(way: tuple[int, ...]) -> bool:
+    """Whether a direction is not a multiple of another with small whole components."""
+    return math.gcd(*way) == 1 and next(filter(None, way)) > 0
+
+
 class Ridge:
     def __init__(self, objective: Objective, climb: Climb, height: float, drop: float) -> None:
         """`climb` reached the top of `objective`, or a plateau; `height` is the top of the whole likelihood."""
@@ -87,6 +94,8 @@ class Ridge:
             height = climb.value + below
         self._objective, self._height = objective, height
         self.anchor, self._value, self._near = climb.theta, climb.value, climb.expansion
+        #: Every point found so far that lies within the drop.
+        self._reached = [climb.theta]
         if climb.ending is not Ending.PEAK:
             # Far out on a plateau nothing has a slope, so set out from where the climb had nearly arrived.
             wanted = climb.value - min(0.02, (climb.value - height + drop) / 2)
@@ -106,6 +115,18 @@ class Ridge:
         direction = self._near.solve(gradient / scale) / scale
         (low, has_low), (high, has_high) = (self._follow(f, side, value, scale, direction) for side in (-1, 1))
         return [low, high], [has_low, has_high]
+
+    def step_extremes(self, f: Callable[[Array], float]) -> list[float]:
+        """Values of a function without a slope, such as a quantile of counts, around the edge of the region."""
+        size = len(self.anchor)
+        axes = np.linalg.cholesky(self._near.solve(np.eye(size)))
+        rises = np.array([f(self.anchor + move) - f(self.anchor - move) for move in 2 * self._goal * axes.T])
+        directions = [rises] if np.isfinite(rises).all() and rises.any() else []
+        if size <= 3:
+            directions += [np.array(way) for way in itertools.product(range(-2, 3), repeat=size) if _is_new(way)]
+        for direction in directions:
+            self.extremes(np.linalg.solve(axes.T, direction))
+        return [f(theta) for theta in self._reached]
 
     def _follow(self, f: Target, side: int, value: float, scale: float, direction: Array) -> tuple[float, bool]:
         start = Probe(side * value, signed_root(self._height - self._value))
@@ -127,6 +148,8 @@ class Ridge:
             root = signed_root(self._height - climb.value - strain**2 / 2)
             force = -side * strain / give
             found = Probe(side * reached, root, root / force if force > 0 and root > 0.3 else None)
+            if root < self._goal + 1e-3:
+                self._reached.append(climb.theta)
             visited.append((found, climb.theta, climb.expansion))
             return found
 

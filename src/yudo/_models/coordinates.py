@@ -183,8 +183,7 @@ def _searching_link(param: Param, typical: Numbers, likelihood: Likelihood, spre
     """The parameter's link or, for an end of the support, one that keeps it outside the data."""
     if param.link is CHOLESKY:
         return Cholesky(np.linalg.cholesky(typical))
-    end = likelihood.sample.low if param.end < 0 else likelihood.sample.high
-    if not param.end or not math.isfinite(end) or likelihood.family.support.zero_atom:
+    if not param.end or not math.isfinite(end := likelihood.end_of(param)):
         return param.link
     if param.link is LOG and param.end < 0:
         return Logit(0.0, end)

@@ -15,7 +15,7 @@ from yudo._families.family import Family, Param
 from yudo._families.support import Support
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import Model, is_formula
-from yudo._numerics.arrays import Namespace, Numbers, Params, quiet
+from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params, quiet
 from yudo._numerics.links import IDENTITY, LOG, SOFTMAX, Link, Log, Logit
 from yudo._numerics.points import Points
 
@@ -190,7 +190,7 @@ class _Named(str):
 
 
 def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
-    """Check a Custom likelihood at its start, and find out whether its rows may be taken in parts.
+    """Check a Custom likelihood's rows, and find out whether its rows may be taken in parts.
 
     A function that looks at its neighbours (a time series) or at outside arrays must always get all the rows at once.
     """
@@ -204,15 +204,25 @@ def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
             f"{rows.where(np.argwhere(~np.isfinite(whole.y))[0, 0]).capitalize()} of {rows.name} is infinite."
         )
 
-    def at_start(block: Chunk) -> Numbers:
-        spread = {name: np.add.outer(np.zeros(len(block)), family.initial[name]) for name in likelihood.predictors}
-        return likelihood.terms(block, family.initial | spread)
+    rng = np.random.default_rng(0)
+    some = whole[:4096]
+    picked = rng.choice(len(some), len(some) // 2 + 1, replace=False)
 
-    logs = at_start(whole)
-    picked = np.random.default_rng(0).choice(len(whole), min(len(whole) // 2 + 1, 512), replace=False)
+    def agree(nudge: float) -> bool:
+        values = {}
+        for param in likelihood.free:
+            linked = param.link.inverse(family.initial[param.name])
+            values[param.name] = param.link.forward(NUMPY, linked + nudge * rng.uniform(0.5, 1, np.shape(linked)))
+
+        def logs(block: Chunk) -> Numbers:
+            spread = {name: np.add.outer(np.zeros(len(block)), values[name]) for name in likelihood.predictors}
+            return likelihood.terms(block, values | spread)
+
+        return bool(np.allclose(logs(some[picked]), logs(some)[picked], rtol=1e-12, atol=1e-13, equal_nan=True))
+
     try:
-        again = at_start(whole[picked])
-        separable = np.allclose(again, logs[picked], rtol=1e-12, atol=1e-13, equal_nan=True)
+        # A start of zero can switch the dependence off, so the test is made beside the start too.
+        separable = all(map(agree, (0.0, 1e-3, 0.3)))
     except Exception:
         separable = False
     return replace(likelihood, family=replace(family, separable=separable))

@@ -171,6 +171,6 @@ def _learnt(name: str, x: Any, args: list[Any], options: dict[str, Any], state: 
     for size in (*args[:1], options.get("df"), options.get("degree")):
         if isinstance(size, int | float) and size > _WIDEST_BASIS:
             raise ValueError(f"the limit on its size is {_WIDEST_BASIS}.")
-    result = LIBRARY[name](x, *args, **_LEARNING[name] | options, _state=state)  # type: ignore[operator]
+    result = LIBRARY[name](x, *args, **_LEARNING[name] | options, _state=state)
     result = getattr(result, "__wrapped__", result)
     return np.column_stack(list(result.values())) if isinstance(result, dict) else np.asarray(result)

@@ -61,7 +61,7 @@ def parse_formula(text: str) -> Formula:
             elif len(factors) == 1:
                 offsets.append(factors[0])
             else:
-                raise ValueError(f"offset() must be a term of its own, unlike in {term}.")
+                raise ValueError(f"offset() must be a term of its own in a formula, unlike in {term}.")
     except (FormulaicError, SyntaxError, RecursionError, MemoryError) as error:
         reason = (
             "it is too long or too deeply nested" if isinstance(error, RecursionError | MemoryError) else str(error)

@@ -9,6 +9,7 @@ import numpy as np
 from yudo._data.chunks import BLOCK, Chunk, Kind, Sample
 from yudo._data.summaries import SMALL, collapse_ties, quantile_summary, subsample
 from yudo._families.family import Family, Limit, Param, Role
+from yudo._families.wrappers.wrapper import Wrapper
 from yudo._models.design import Predictor
 from yudo._numerics.arrays import NUMPY, Numbers, Params
 from yudo._numerics.lazy import cached_property
@@ -152,9 +153,12 @@ class Likelihood:
         """
         limits = list(self.family.limits)
         declared = [dict(limit.at) for limit in limits]
+        if self.sample.is_censored or isinstance(self.family, Wrapper):
+            # Censoring or truncation may hide an end of the support, which is then no longer at the data's end.
+            limits += [replace(limit, pins={}) for limit in limits if limit.pins]
         for name, param in self.constants.items():
             limits += [Limit({name: edge}) for edge in param.edges if all_edges and {name: edge} not in declared]
-            if param.end and math.isfinite(end := self._end(param.end)):
+            if param.end and math.isfinite(end := self.end_of(param)):
                 limits.append(Limit({name: end}, boundary=False))
         return [face for limit in limits if (face := self.at_limit(limit))]
 
@@ -165,7 +169,14 @@ class Likelihood:
     def smoothed(self, width: float) -> "Likelihood":
         return replace(self, family=self.family.smoothed(width) or self.family)
 
+    def end_of(self, param: Param) -> float:
+        """The value at which an end parameter touches the data."""
+        return self.family.end_at(param.name, self._end(param.end), self.fixed)
+
     def _end(self, side: int) -> float:
+        if side and self.family.support.zero_atom:
+            ends = np.concatenate([chunk.ends[side < 0] for chunk in self.sample.chunks])
+            return float(side * np.max(side * ends[ends != 0], initial=-np.inf))
         return self.sample.low if side < 0 else self.sample.high if side > 0 else 0.0
 
     def at_limit(self, limit: Limit) -> "Likelihood | None":

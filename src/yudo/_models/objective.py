@@ -28,6 +28,8 @@ class Objective:
         #: The number of observations, which sets the scale of every tolerance.
         self.mass = likelihood.sample.total
         self.metric = coordinates.metric
+        #: The largest decrement that can pass for a peak. Inside a rounded kink, even a small one may not.
+        self.coarsest = min(1e-4, likelihood.family.smoothing / 100 or 1.0)
 
     def on(self, likelihood: Likelihood) -> "Objective":
         """The objective of the same model on other rows."""
@@ -52,6 +54,7 @@ class Objective:
         """Derivatives up to `order`, by a stencil that suits the curvature of an expansion `near` θ."""
         size = len(theta)
         basis = (near and near.next_basis) or Basis.initial(size)
+        wanted_basis = basis
         for _ in range(SHRINKS):
             values = self.values(theta + stencil.offsets(size, order) @ basis.steps.T)
             if values.min() > -np.inf:
@@ -65,6 +68,7 @@ class Objective:
         if order == 1:
             return Expansion(value, stencil.gradient(values, size), None, basis.steps)
         expansion = Expansion(value, *stencil.gradient_and_curvature(values, size), basis.steps)
+        expansion.is_cramped = basis is not wanted_basis
         # Long enough for seven digits beyond the noise, yet a small share of a standard error.
         noise = self.noise(value)
         wanted = max(min(3e7 * noise, 4e-4), 1e4 * noise)

@@ -48,6 +48,8 @@ class Shifted(_Wrapping, families=(shifted.Shifted,)):
         base = self._base_family(model)
         if located := [param.name for param in base.params if param.role is Role.LOCATION and not param.known]:
             raise ValueError(f"{base.name} has a location already: use its {located[0]} in place of Shifted.")
+        if loc is None and any(param.end and model._slots[param.name] is None for param in base.params):
+            raise ValueError(f"{base.name} estimates where it starts already. Fix loc, or use Shifted(Lomax()).")
         self._wrap(shifted.Shifted, model, loc)
 
 

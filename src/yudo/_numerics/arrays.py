@@ -17,7 +17,7 @@ Params: TypeAlias = dict[str, Numbers]
 EPSILON = float(np.finfo(float).eps)
 
 _ARRAY_NAMES = (
-    "abs broadcast_to concatenate diagonal exp expm1 log log1p maximum minimum sin sqrt sum take_along_axis tanh "
+    "abs broadcast_to concatenate diagonal exp expm1 log log1p maximum minimum sin sqrt sum take take_along_axis tanh "
     "where zeros_like linalg"
 )
 _SPECIAL_NAMES = "expit gammaln i0e log_ndtr ndtr softmax"

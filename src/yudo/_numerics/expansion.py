@@ -21,6 +21,8 @@ class Expansion:
     next_basis: Basis | None = None
     #: False if the differences were taken with steps that turned out to be far too long or short.
     is_accurate = True
+    #: Whether the stencil had to shrink to keep every row possible.
+    is_cramped = False
 
     def __init__(self, value: float, gradient: Array, curvature: Any = None, frame: Array | None = None) -> None:
         self.value, self.gradient, self.curvature, self.frame = value, gradient, curvature, frame

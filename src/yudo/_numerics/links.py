@@ -131,7 +131,7 @@ class Cholesky(Link):
         return root @ root.mT
 
     def inverse(self, value: Numbers) -> Numbers:
-        root = np.linalg.cholesky(value)
+        root: Array = np.linalg.cholesky(value)
         if self.reference is not None:
             root = np.linalg.solve(self.reference, root)
         np.fill_diagonal(root, np.log(np.diag(root)))

@@ -39,14 +39,36 @@ def probability_rule() -> tuple[Array, Array]:
 
 
 def first_true(reached: Callable[[Array], Numbers], low: Array, high: Array) -> Array:
-    """The least double in [low, high] at which a monotone test holds, by bisection on the doubles' bits."""
+    """The least double in [low, high] at which a monotone test holds, by searching among the doubles' bits.
+
+    `reached` gets its trials along a new first axis: many at once where the arrays are small, since then each call
+    costs about the same.
+    """
 
     def ordinal(bits: Array) -> Array:
         return np.where(bits < 0, bits ^ _LAST_BIT, bits)
 
-    below, above = (ordinal(np.array(end, float).view(np.int64)) for end in (low, high))
-    for _ in range(65):
-        middle = (below >> 1) + (above >> 1) + (below & above & 1)
-        holds = reached(ordinal(middle).view(float))
-        below, above = np.where(holds, below, np.minimum(middle + 1, above)), np.where(holds, middle, above)
-    return ordinal(above).view(float)
+    first, last = (ordinal(np.array(end, float).view(np.int64)).view(np.uint64) for end in (low, high))
+    ways = np.uint64(np.clip(256 // max(first.size, 1), 2, 64))
+    places = np.arange(1, ways, dtype=np.uint64).reshape(-1, *[1] * first.ndim)
+    count = last - first
+    while count.any():
+        stride = np.maximum(count // ways, np.uint64(1))
+        ahead = np.minimum(stride * places - np.uint64(1), count)
+        holds = reached(ordinal((first + ahead).view(np.int64)).view(float))
+        misses = np.sum(~np.logical_or.accumulate(holds), axis=0, dtype=np.uint64)
+        skipped = np.minimum(stride * misses, count)
+        first = first + skipped
+        count = np.where(misses + 1 < ways, np.minimum(stride - np.uint64(1), count - skipped), count - skipped)
+    return ordinal(np.asarray(first).view(np.int64)).view(float)
+
+
+def first_whole(reached: Callable[[Array], Numbers], low: Array, high: Array) -> Array:
+    """The least whole number in [low, high] at which a monotone test holds, by doubling and then bisection."""
+    below, above = low - 1, np.array(high, float)
+    while (unsettled := (above - below > np.maximum(1, 1e-15 * np.abs(below))) & (below < 1e300)).any():
+        trial = np.minimum(np.floor((below + above) / 2), 2 * below - low + 4)
+        trial = np.where(unsettled, trial, low)
+        holds = reached(trial)
+        below, above = np.where(unsettled & ~holds, trial, below), np.where(unsettled & holds, trial, above)
+    return above

@@ -54,7 +54,7 @@ class Errors(Reported):
     def _report(self) -> Report:
         intervals, rows = self.confint(), []
         for key, value in self.params.items():
-            errors = [None] * np.size(value) if self.stderr[key] is None else np.ravel(self.stderr[key])
+            errors = np.broadcast_to(np.array(self.stderr[key]), np.shape(value)).ravel()
             for i, (name, error) in enumerate(zip(entry_names({key: value}), errors, strict=True)):
                 span = " to ".join(figure(np.ravel(end)[i], error) for end in intervals.get(key, ())) or "–"
                 rows.append([name, figure(np.ravel(value)[i], error), figure(error), span])

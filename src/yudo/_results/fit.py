@@ -123,7 +123,7 @@ class Fit(Reported):
             raise ValueError("The function gives NaN for the fitted distribution, so it has no interval.")
         ends = np.empty((2, *centre.shape))
         for place in np.ndindex(centre.shape):
-            ends[:, *place] = self._profiler.of_function(lambda *at, place=place: float(values(*at)[place]), level)  # type: ignore[misc]
+            ends[:, *place] = self._profiler.of_function(lambda *at, place=place: float(values(*at)[place]), level)
         return plain(ends[0]), plain(ends[1])
 
     @cached_property
@@ -163,7 +163,7 @@ class Fit(Reported):
 
     @quiet
     def sample(self, n: int, seed: Seed = None) -> Numbers:
-        """n draws from the fitted model. Where parameters vary by row, each draw is for a fitted row picked at random."""
+        """n draws. Where parameters vary by row, each draw is for a fitted row picked at random."""
         if not self._maximum.likelihood.sample.has_columns:
             return self.dist.sample(n, seed)
         rng, weights = np.random.default_rng(seed), self._rows.weights

@@ -28,7 +28,7 @@ class Report:
             table.add_column(Text(name), justify="left" if i < self.word_columns else "right", overflow="fold")
         for row in self.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
-        body = [Text(), table] if self.rows else []
+        body: list[Any] = [Text(), table] if self.rows else []
         notes = [Text(), *(Text(printable(note)) for note in self.notes)] if self.notes else []
         return Group(Text(printable(self.title), style="bold"), *body, *notes)
 

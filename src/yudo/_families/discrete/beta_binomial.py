@@ -36,7 +36,7 @@ class BetaBinomial(Family):
             table = np.logaddexp.accumulate(self.logpdf(NUMPY, np.arange(np.max(y) + 1), n, a, b))
             return np.minimum(table[np.asarray(y, int)], 0)
         logs = np.full(np.shape(y + n + a + b), -np.inf)
-        step = max(1, 2**16 // logs.size)
+        step = min(max(1, 2**16 // logs.size), int(np.max(y)) + 1)
         for first in range(0, int(np.max(y)) + 1, step):
             k = np.arange(first, first + step, dtype=float).reshape(-1, *[1] * logs.ndim)
             logs = np.logaddexp(logs, np.logaddexp.reduce(np.where(k <= y, self.logpdf(NUMPY, k, n, a, b), -np.inf)))

@@ -37,7 +37,7 @@ class Categorical(Family):
     def _pick(self, xp: Namespace, table: Numbers, y: Numbers) -> Numbers:
         codes = xp.minimum(y, table.shape[-1] - 1).astype(int)
         if table.ndim == 1:
-            return table[codes]
+            return xp.take(table, codes)
         shape = np.broadcast_shapes(table.shape[:-1], codes.shape)
         table = xp.broadcast_to(table, (*shape, table.shape[-1]))
         return xp.take_along_axis(table, xp.broadcast_to(codes, shape)[..., None], axis=-1)[..., 0]

@@ -13,6 +13,8 @@ from yudo._numerics.points import Points
 from yudo._numerics.special import LARGE, log1p_over, log_binomial, log_rising, times_log
 
 _POISSON = Poisson()
+#: As good as infinite, yet with a finite square.
+_ENDLESS = 1e100
 
 
 class NegativeBinomial(Family):
@@ -26,27 +28,27 @@ class NegativeBinomial(Family):
     limits = (Limit({"size": math.inf}, _POISSON, keeps={"mean": "rate"}),)
 
     def logpdf(self, xp: Namespace, y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
-        def near_poisson(y: Numbers, mean: Numbers, size: tuple[int, ...]) -> Numbers:
+        def near_poisson(y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
             damping = log1p_over(xp, mean, 1 / size) * (1 + y / size)
             ways = xp.by_count(lambda y, size: log_rising(xp, size, y) - xp.gammaln(y + 1), y, size)
             return times_log(xp, y, mean) - damping + ways
 
-        def as_binomial(y: Numbers, mean: Numbers, size: tuple[int, ...]) -> Numbers:
-            size = xp.minimum(size, 1e100)
+        def as_binomial(y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
+            size = xp.minimum(size, _ENDLESS)
             return log_binomial(xp, y, size, mean / (size + mean), size / (size + mean)) - xp.log1p(y / size)
 
         return xp.branch(y > LARGE, as_binomial, near_poisson, y, mean, size)
 
     def logcdf(self, y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
-        logs = log_beta_lower(size, y + 1, size / (size + mean), mean / (size + mean))
+        logs = log_beta_lower(size, np.minimum(y, _ENDLESS) + 1, size / (size + mean), mean / (size + mean))
         return patch(logs, size == np.inf, _POISSON.logcdf, y, mean)
 
     def logsf(self, y: Numbers, mean: Numbers, size: Numbers) -> Numbers:
-        logs = log_beta_lower(y + 1, size, mean / (size + mean), size / (size + mean))
+        logs = log_beta_lower(np.minimum(y, _ENDLESS) + 1, size, mean / (size + mean), size / (size + mean))
         return patch(logs, size == np.inf, _POISSON.logsf, y, mean)
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], /, mean: Numbers, size: Numbers) -> Numbers:
-        size = np.minimum(size, 1e100)
+        size = np.minimum(size, _ENDLESS)
         return rng.poisson(rng.gamma(size, mean / size, shape))
 
     def expectation(self, mean: Numbers, size: Numbers) -> Numbers:

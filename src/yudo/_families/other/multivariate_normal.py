@@ -52,7 +52,7 @@ class MultivariateNormal(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         mean = known["mean"] if "mean" in known else points.mean()
         centred = points.y - mean
         if points.weights is not None:

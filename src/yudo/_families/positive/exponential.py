@@ -43,7 +43,7 @@ class Exponential(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         return {"rate": 1 / points.mean()}
 
     def condense(self, points: Points) -> Points | None:

@@ -46,7 +46,7 @@ class HalfNormal(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         return {"scale": points.rms(points.y)}
 
     def condense(self, points: Points) -> Points | None:

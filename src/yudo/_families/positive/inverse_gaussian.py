@@ -71,7 +71,7 @@ class InverseGaussian(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         mean = known["mean"] if "mean" in known else points.mean()
         return {"mean": mean, "shape": 1 / points.mean((points.y / mean - 1) ** 2 / points.y)}
 

@@ -47,7 +47,7 @@ class LogNormal(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         meanlog = known["meanlog"] if "meanlog" in known else points.logs.mean()
         return {"meanlog": meanlog, "sdlog": points.rms(points.logs.y - meanlog)}
 

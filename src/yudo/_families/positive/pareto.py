@@ -49,7 +49,7 @@ class Pareto(Family):
         shape = self.closed_form(points, known)["shape"]
         return [{"shape": shape, "scale": points.low * np.exp(-0.1 / shape)}]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         scale = known.get("scale", points.low)
         return {"shape": 1 / points.mean(np.log(points.y / scale)), "scale": scale}
 

@@ -48,6 +48,6 @@ class PowerFunction(Family):
         shape = self.closed_form(points, known)["shape"]
         return [{"shape": shape, "scale": points.high * np.exp(0.1 / shape)}]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         scale = known.get("scale", points.high)
         return {"shape": 1 / points.mean(np.log(scale / points.y)), "scale": scale}

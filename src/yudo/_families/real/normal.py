@@ -47,7 +47,7 @@ class Normal(Family):
     def starts(self, points: Points, known: Params) -> list[Params]:
         return [self.closed_form(points, known)]
 
-    def closed_form(self, points, known) -> Params:
+    def closed_form(self, points: Points, known: Params) -> Params:
         mean = known["mean"] if "mean" in known else points.mean()
         return {"mean": mean, "sd": points.rms(points.y - mean)}
 

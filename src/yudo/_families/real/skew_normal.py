@@ -41,7 +41,7 @@ class SkewNormal(LocationScale):
 
     def z_logcdf(self, z: Numbers, shape: Numbers) -> Numbers:
         # Since f(t) + f(−t) = 2φ(t), every tail follows without cancellation from the one on the damped side.
-        distance = np.abs(z)
+        distance = np.minimum(np.abs(z), 1e150 / (1 + np.minimum(np.abs(shape), 1e100)))
         damped = self._log_damped_tail(distance, np.abs(shape))
         both = LOG_2 + special.log_ndtr(-distance)
         undamped = both + log1mexp(NUMPY, np.minimum(damped - both, 0))

@@ -24,10 +24,9 @@ class Shifted(Wrapper):
         discrete = self.base.support.discrete
         # The base sees y − loc, so none of its parameters moves with the data any more.
         inner = (
-            replace(param, role=Role.SHAPE if param.role is Role.LOCATION else param.role, end=0)
-            for param in self.base.params
+            replace(param, role=Role.SHAPE if param.role is Role.LOCATION else param.role) for param in self.base.params
         )
-        is_end = self.base.support.low == 0 and not any(param.end for param in self.base.params)
+        is_end = self.base.support.low == 0
         return (*inner, Param("loc", role=Role.LOCATION, end=-int(is_end), known=discrete, whole=discrete))
 
     @property
@@ -62,6 +61,12 @@ class Shifted(Wrapper):
     def to_scipy(self, stats: Any, loc: Numbers, **inner: Numbers) -> Any:
         frozen = self.base.to_scipy(stats, **inner)
         return frozen.dist(*frozen.args, **frozen.kwds | {"loc": loc + frozen.kwds.get("loc", 0)})
+
+    def end_at(self, name: str, y: float, known: Params) -> float:
+        if name != "loc":
+            return self.base.end_at(name, y - known.get("loc", math.nan), self.inner(known))
+        start = float(self.base.bounds(**{p.name: known.get(p.name, np.float64(np.nan)) for p in self.base.params})[0])
+        return y - start if y - (y - start) >= start else math.nextafter(y - start, -math.inf)
 
     def many_peaks(self, known: Params) -> bool:
         # One start may slide to the spike at the least value while another finds the regular peak.

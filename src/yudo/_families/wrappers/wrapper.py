@@ -48,5 +48,8 @@ class Wrapper(Family):
     def fault(self, params: Params) -> str | None:
         return self.base.fault(self.inner(params))
 
+    def end_at(self, name: str, y: float, known: Params) -> float:
+        return self.base.end_at(name, y, self.inner(known))
+
     def canonical(self, params: Params) -> Params:
         return self.base.canonical(params)

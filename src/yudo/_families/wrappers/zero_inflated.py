@@ -24,8 +24,10 @@ class ZeroInflated(Wrapper):
 
     @cached_property
     def limits(self) -> tuple[Limit, ...]:  # type: ignore[override]
+        # A continuous base would give a zero a density, which is not the limit of its mass.
         keeps = {param.name: param.name for param in self.base.params}
-        return (*map(self._wrapped, self.base.limits), Limit({"p_zero": 0.0}, self.base, keeps))
+        uninflated = [Limit({"p_zero": 0.0}, self.base, keeps)] if self.base.support.discrete else []
+        return (*map(self._wrapped, self.base.limits), *uninflated)
 
     @cached_property
     def support(self) -> Support:  # type: ignore[override]

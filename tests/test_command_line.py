@@ -1,0 +1,192 @@
+"""The `yudo` command, and the files that it reads."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yudo
+from yudo._cli.main import main
+from yudo._models.text import as_model
+
+WIND = Path(__file__).parents[1] / "examples" / "wind.csv"
+FLOWS = [1234.5, 980.25, 2200.0, 15.75, 3100.5]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run `yudo fit` on a file with some content. Gives the parsed JSON, the text, or the error message."""
+
+    def run(content, *options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        monkeypatch.setattr(sys, "argv", ["yudo", "fit", str(path), *options])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr().out
+        if stop.value.code:
+            assert not output
+            return stop.value.code
+        return json.loads(output, parse_constant=pytest.fail) if "--json" in options else output
+
+    return run
+
+
+def test_the_demo_ranks_families_without_importing_jax():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "yudo", "fit", WIND], capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    assert "Weibull fitted to 153 observations" in done.stdout
+    assert "2.695 to 3.432" in done.stdout
+    assert " jax" not in done.stderr
+
+
+def test_errors_are_one_line_on_standard_error():
+    done = subprocess.run([sys.executable, "-m", "yudo", "fit", "absent.csv"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", "yudo: absent.csv: No such file or directory.\n")
+
+
+def test_models_are_listed(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["yudo", "models", "--json"])
+    with pytest.raises(SystemExit):
+        main()
+    assert {"Weibull(shape, scale)", "Truncated(model, low, high)"} < {
+        m["usage"] for m in json.loads(capsys.readouterr().out)["models"]
+    }
+
+
+def test_standard_input(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1\n1\n1\n1\n0\n")))
+    monkeypatch.setattr(sys, "argv", ["yudo", "fit", "-", "--model", "bernoulli", "--json"])
+    with pytest.raises(SystemExit):
+        main()
+    assert json.loads(capsys.readouterr().out)["params"] == {"p": 0.8}
+
+
+def test_json_is_strict_at_a_boundary(run):
+    found = run("k\n5\n6\n5\n4\n", "--model", "negative-binomial", "--json")
+    assert (found["status"], found["params"]["size"], found["stderr"]["size"]) == ("boundary", "inf", None)
+    assert found["confint"]["size"][1] == "inf"
+    ranked = run("k\n5\n6\n5\n4\n", "--json")
+    assert (ranked["ranking"][0]["model"], ranked["failures"]) == ("Poisson()", {})
+    assert run("k\n5\n6\n5\n4\n", "--model", "continuous", "--json")["ranking"][0]["n_params"] == 2
+
+
+def table(header="site,flow", row="{site},{flow}", number="{}".format):
+    rows = [row.format(site="東京" if i % 2 else "大阪", flow=number(flow)) for i, flow in enumerate(FLOWS)]
+    return "\n".join([header, *rows] if header else rows) + "\n"
+
+
+def continental(flow):
+    return f"{flow:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(),
+        table().replace("\n", "\r\n").encode("utf-8-sig"),
+        table().encode("utf-16"),
+        table("観測地点,流量").encode("cp932"),
+        table().replace(",", "\t"),
+        table(" Site , FLOW ", " {site} , {flow} "),
+        table("site;flow", "{site};{flow}", continental),
+        table(row='{site},"{flow}"', number="{:,}".format),
+        table("flow", "{flow}", lambda flow: str(flow).replace(".", ",")),
+        "Annual flows,\n,\n" + table() + ",\n\n",
+        "Annual flows\n\n" + table("flow", "{flow}"),
+        "sep=|\n" + table().replace(",", "|"),
+        table("", "{flow}"),
+        table(""),
+        ", ".join(map(str, FLOWS)),
+        table("id,flow", "7,{flow}"),
+        table("site,flow,", "{site},{flow},"),
+        table(row='"{site}\nnorth",{flow}'),
+    ],
+    ids=range(18),
+)
+def test_files_as_people_save_them(run, content):
+    assert run(content, "--model", "gamma", "--json")["params"] == yudo.fit("gamma", FLOWS).params
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("x\n1.5\n\n2.5\noops\n4\n", [], "line 5 holds 'oops'"),
+        ("x\noops\n1.5\n2.5\n4\n", [], "line 2 holds 'oops'"),
+        ('a,x\n"two\nlines",1.5\nb,-2\n', ["-m", "gamma"], "line 4 of column 'x' holds -2"),
+        ("x\n10%\n20%\n", [], "line 2 holds '10%'"),
+        ("a;x\nb;1,234\nc;2,500\n", [], "--decimal"),
+        ("a;x\nb;1.234\nc;2.500\n", [], "--decimal"),
+        ("a,b\n1,2\n3,4\n", [], "--column: 'a', 'b'"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", ["-c", "a"], "Line 3 has more cells"),
+        ("a,x\nb,1.5\nc,2\nTotal,3.5\n", [], "Line 4 looks like a row of totals"),
+        ('a,x\n"b,1.5\nc,2\nd,3\n', [], "quotation marks"),
+        ("x,x\n1,2\n3,4\n", ["-c", "x"], "2 columns named"),
+        ("height\n1\n2\n", ["-c", "hieght"], "Did you mean 'height'"),
+        ("x\n1\n2\n", ["-m", "wiebull"], "Did you mean 'Weibull'"),
+        ("x\n1\n2\n", ["-m", "Weibull(k=2)"], "Usage: Weibull(shape, scale)"),
+        ("x\n1\n2\n", ["--lower", "x"], "go together"),
+        ("x\n1.5\n1.5\n", ["-m", "normal"], "constant"),
+        ("x\n", [], "no rows"),
+        ("", [], "empty"),
+        (b"PK\x03\x04abc", [], "Save its table as CSV"),
+    ],
+)
+def test_errors_name_the_cause(run, content, options, message):
+    assert message in run(content, *options)
+
+
+def test_the_decimal_mark_can_be_given(run):
+    means = [
+        run("a;x\nb;1,234\nc;2,500\n", "-m", "normal", "--decimal", mark, "--json")["params"]["mean"] for mark in ",."
+    ]
+    assert means == pytest.approx([1.867, 1867])
+
+
+def test_empty_cells_are_counted(run):
+    assert "2 rows with missing values left out" in run("a,x\nb,1\nc,\nd,NA\ne,4\n", "-m", "normal")
+
+
+def test_labels(run):
+    assert run("表\n裏\n表\n表\n", "-m", "Bernoulli(success='表')", "--json")["params"] == {"p": 0.75}
+    assert run("ok\nTRUE\nFALSE\n", "-m", "bernoulli", "--json")["params"] == {"p": 0.5}
+    assert run("size\n1\n2\n3+\n1\n", "-m", "categorical", "--json")["categories"] == ["1", "2", "3+"]
+    assert "\x1b" not in run("a\n\x1b[2Jb\nc\n")
+
+
+def test_weights_censoring_and_formulas(run):
+    content = "t,failed,n,lo,hi\n2,yes,3,2,2\n5,no,1,5,\n3,yes,2,3,3\n7,yes,1,7,7\n"
+    want = yudo.fit("weibull", yudo.Censored.right([2, 5, 3, 7], [1, 0, 1, 1]), weights=[3, 1, 2, 1]).loglik
+    for options in (["-c", "T", "--event", "failed"], ["--lower", "lo", "--upper", "hi"]):
+        assert run(content, *options, "--weights", "n", "-m", "weibull", "--json")["loglik"] == pytest.approx(want)
+    regression = run("x,y\n1,2\n2,3\n3,7\n4,7\n", "-m", "Normal('~ x')", "--json")
+    assert regression["params"]["mean.x"] == pytest.approx(np.polyfit([1, 2, 3, 4], [2, 3, 7, 7], 1)[0])
+    assert len(run("x,y\n1,2\n2,3\n3,7\n4,7\n", "-m", "multivariate normal", "--json")["params"]["mean"]) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "__import__('os').getcwd()",
+        "Normal(mean=open('f'))",
+        "Normal(mean=1 + 1)",
+        "Normal(**{'mean': 1})",
+        "Normal(mean=lambda: 0)",
+        "Normal(mean=x)",
+        "Normal(mean=1" + "0" * 400 + ")",
+        "Truncated(" * 50 + "Normal()" + ")" * 50,
+        "[" * 5000,
+        "Normal(\x00)",
+        "",
+    ],
+    ids=lambda text: text[:25],
+)
+def test_model_text_is_never_evaluated(text):
+    with pytest.raises(ValueError, match=r"model|Usage"):
+        as_model(text)
