@@ -44,6 +44,7 @@ from yudo._models.catalog import (
     Weibull,
 )
 from yudo._models.custom import Custom, Interval, Positive, Real, Simplex
+from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
 from yudo._models.wrappers import Shifted, Truncated, ZeroInflated
 from yudo._results.doubt import Errors
@@ -85,6 +86,7 @@ __all__ = [
     "LogNormal",
     "Logistic",
     "Lomax",
+    "Mixture",
     "Model",
     "Multinomial",
     "MultivariateNormal",

@@ -27,6 +27,7 @@ def compare(
     data: Any = None,
     weights: Any = None,
     holdout: float | None = None,
+    by: str = "aic",
     missing: str = "raise",
     seed: int | None = 0,
 ) -> Ranking:
@@ -37,15 +38,19 @@ def compare(
             chooses the kind for whole numbers.
         holdout: A share of the rows to keep out of the fits, picked with `seed`. The ranking is then by the
             log-likelihood of those rows.
+        by: "aic", or "bic", which chooses a mixture's number of components more soberly.
 
     The other arguments are those of `fit`.
     """
+    if by not in ("aic", "bic"):
+        raise ValueError(f"by must be 'aic' or 'bic', not {by!r}.")
     notes: list[str] = []
     if models is None or (isinstance(models, str) and models in KINDS):
         rows = read_rows(y, data, weights, (), missing)
         chosen, notes = candidates(rows, models)
     else:
         chosen = [as_model(model) for model in ([models] if isinstance(models, str | Model) else models)]
+        chosen = [one for model in chosen for one in getattr(model, "_choices", ()) or [model]]
         _check_comparable(chosen)
         rows = read_rows(y, data, weights, [name for model in chosen for name in needed_columns(model)], missing)
     if rows.n_dropped:
@@ -55,7 +60,7 @@ def compare(
     fits, scores, errors = [], [], {}
     for model in chosen:
         try:
-            found = fit_rows(model, training, data)
+            found = fit_rows(model, training, data, seed=seed)
             scores += [_held_out_score(found, held)] if held else []
             fits.append(found)
         except (DataError, FitError) as error:
@@ -63,7 +68,7 @@ def compare(
     if not fits:
         name, first = next(iter(errors.items()))
         raise type(first)(f"None of the {len(errors)} models could be fitted. {name}: {first}")
-    return Ranking(fits, {name: str(error) for name, error in errors.items()}, notes, scores)
+    return Ranking(fits, {name: str(error) for name, error in errors.items()}, notes, by, scores)
 
 
 def _check_comparable(models: list[Model]) -> None:

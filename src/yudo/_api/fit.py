@@ -8,10 +8,12 @@ from yudo._errors import suggestion
 from yudo._inference.search import METHODS, maximise
 from yudo._models.binding import bind, needed_columns
 from yudo._models.likelihood import condenser
+from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._results.fit import Fit
+from yudo._results.mixture_fit import MixtureFit
 
 
 @quiet
@@ -46,16 +48,22 @@ def fit(
     {'p': 0.8}
     """
     model = as_model(model)
-    if method in ("em", "elbo"):
-        raise ValueError(f"method={method!r} is for models with latent variables, which {model!r} does not have.")
     if method not in METHODS:
         raise ValueError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     if start is not None and not isinstance(start, Mapping):
         raise TypeError("start must be a dict of values by name, such as {'shape': 2}.")
     columns = needed_columns(model)
     rows = read_rows(y, data, weights, columns, missing, None if columns else condenser(model._family))
-    return fit_rows(model, rows, data, method, start)
+    return fit_rows(model, rows, data, method, start, seed)
 
 
-def fit_rows(model: Model, rows: Rows, data: Any, method: str = "auto", start: Mapping[str, Any] | None = None) -> Fit:
-    return Fit(model, maximise(bind(model, rows), method, dict(start or {})), rows, data, method)
+def fit_rows(
+    model: Model,
+    rows: Rows,
+    data: Any,
+    method: str = "auto",
+    start: Mapping[str, Any] | None = None,
+    seed: int | None = 0,
+) -> Fit:
+    maximum = maximise(bind(model, rows), method, dict(start or {}), seed)
+    return (MixtureFit if isinstance(model, Mixture) else Fit)(model, maximum, rows, data, method)

@@ -90,6 +90,8 @@ def _is_regular(small: Fit, full: Likelihood) -> bool | None:
     The large model is fitted to the small one's distribution itself, so no table of nested pairs is needed.
     """
     null, family = small._maximum.likelihood, full.family
+    if len(getattr(family, "components", "1")) > len(getattr(null.family, "components", "1")):
+        return False
     held = {param: null.fixed[param.name] for param in full.free if param.name in null.fixed}
     if not (family.built_in and null.family.built_in) or family.support.ndim or hasattr(family, "labels"):
         return not any(np.any(np.isin(value, (param.link.low, param.link.high))) for param, value in held.items())

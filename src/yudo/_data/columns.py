@@ -18,7 +18,10 @@ class Labels:
 
     codes: Array
     levels: tuple[Any, ...]
-    ndim = 1
+
+    @property
+    def ndim(self) -> int:
+        return self.codes.ndim
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -28,7 +31,7 @@ class Labels:
 
     def seen(self) -> "Labels":
         """The same column without the levels that no row has."""
-        used = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        used = np.bincount(self.codes.ravel(), minlength=len(self.levels)) > 0
         if used.all():
             return self
         levels = tuple(level for level, is_used in zip(self.levels, used, strict=True) if is_used)
@@ -76,7 +79,9 @@ def as_column(values: Any, name: str) -> Column:
     if array.dtype.kind in "mMc":
         raise DataError(f"{name} holds {array.dtype} values. Convert them to real numbers, such as days since a start.")
     if array.ndim == 2:
-        return np.column_stack([as_numbers(as_column(part, name), name) for part in array.T])
+        cells = _from_objects(array.ravel().tolist(), name)
+        is_labels = isinstance(cells, Labels)
+        return Labels(cells.codes.reshape(array.shape), cells.levels) if is_labels else cells.reshape(array.shape)  # type: ignore[union-attr]
     return _from_objects(array.tolist(), name)
 
 
@@ -141,8 +146,9 @@ def as_numbers(column: Column, name: str) -> Array:
             column.codes
         ]
     unreadable = [code for code in words if not _reads_as_number(column.levels[code])]
-    row = int(np.argmax(is_word if not (stray := np.isin(column.codes, unreadable)).any() else stray))
-    raise DataError(f"{name} must hold numbers, but row {row} holds the text {column.levels[column.codes[row]]!r}.")
+    place = tuple(np.argwhere(stray if (stray := np.isin(column.codes, unreadable)).any() else is_word)[0])
+    text = column.levels[column.codes[place]]
+    raise DataError(f"{name} must hold numbers, but row {place[0]} holds the text {text!r}.")
 
 
 def _reads_as_number(text: Any) -> bool:
@@ -156,10 +162,14 @@ def _reads_as_number(text: Any) -> bool:
 def missing_rows(column: Column) -> Array | None:
     """Which rows are missing, or None if none is."""
     if isinstance(column, Labels):
-        return column.codes < 0 if column.codes.min(initial=0) < 0 else None
+        return column.codes.reshape(len(column), -1).min(axis=1) < 0 if column.codes.min(initial=0) < 0 else None
     if column.dtype.kind != "f" or not np.isnan(column.min(initial=0)):
         return None
     return np.asarray(np.isnan(column).reshape(len(column), -1).any(axis=1))
+
+
+def _cells(column: Column) -> Array:
+    return np.array([*column.levels, None], object)[column.codes] if isinstance(column, Labels) else column
 
 
 class Located(dict[str, Column]):
@@ -211,5 +221,7 @@ class Table:
         names = self.names if isinstance(source, list) and 0 < len(source) <= 10_000 else []
         if names and all(isinstance(item, str) and item in names for item in source):
             parts = [self.read(item, role) for item in source]
-            return parts[0] if len(parts) == 1 else (role, np.column_stack([as_numbers(c, n) for n, c in parts]))
+            return (
+                parts[0] if len(parts) == 1 else (role, as_column(np.column_stack([_cells(c) for _, c in parts]), role))
+            )
         return role, as_column(source, role)

@@ -36,6 +36,16 @@ def collapse_ties(sample: Sample) -> Sample:
     return sample.changed(_distinct)
 
 
+def collapse_rows(sample: Sample) -> Sample:
+    """Each distinct row of a table of counts once, with its frequency, where rows can be told apart by one number."""
+    (chunk,) = sample.chunks
+    radices = chunk.y.max(axis=0) + 1
+    if np.log2(radices).sum() > 53:
+        return sample
+    _, firsts, places = np.unique(chunk.y @ np.cumprod([1, *radices[:-1]]), return_index=True, return_inverse=True)
+    return sample.changed(lambda _: Chunk(chunk.kind, chunk.y[firsts], None, np.bincount(places, chunk.frequencies)))
+
+
 def _distinct(chunk: Chunk) -> Chunk:
     if chunk.upper is not None:
         pairs, places = np.unique(chunk.y + 1j * chunk.upper, return_inverse=True)

@@ -35,6 +35,8 @@ class Attempt:
     climb: Climb | None = None
     #: All the climbs made on this face.
     climbs: tuple[Climb, ...] = ()
+    #: Whether the maximum is a whole ridge, as when a mixture has more components than it can use.
+    is_redundant: bool = False
 
     @property
     def is_peak(self) -> bool:
@@ -78,6 +80,8 @@ def attempt(
     # Starts are made for plain samples. For other data, one may set out on a plateau that hides a peak.
     has_rough_starts = face.sample.is_censored or face.sample.has_columns or isinstance(face.family, Wrapper)
     final = [Ending.PEAK] if thorough and has_rough_starts else [Ending.PEAK, Ending.PLATEAU]
+    if start and not face.family.has_own_starts:
+        thetas = thetas[:1]
     climbs: list[Climb] = []
     for theta in thetas[: _MOST_CLIMBS if thorough else 2]:
         climbs.append(_judged(objective, ascend(objective, theta, method, floor)))
@@ -86,7 +90,7 @@ def attempt(
             break
     if all(climb.value == -math.inf for climb in climbs) and coordinates.size <= 20:
         climbs = [_judged(objective, ascend(objective, _ranked(objective, _around(thetas[-1]))[0], method))]
-    return _best_of(objective, climbs, method)
+    return best_of(objective, climbs, method)
 
 
 def refined(rough: Attempt, face: Likelihood, method: str, *, is_faithful: bool) -> Attempt:
@@ -100,7 +104,7 @@ def refined(rough: Attempt, face: Likelihood, method: str, *, is_faithful: bool)
         climb = polish(objective, rough.climb, is_faithful=is_faithful)
     if is_faithful:
         climb = rough.climb.then(climb)
-    return _best_of(objective, [climb if is_faithful else _judged(objective, climb, probe=False)], method)
+    return best_of(objective, [climb if is_faithful else _judged(objective, climb, probe=False)], method)
 
 
 def ascend(objective: Objective, theta: Array, method: str, floor: float = -math.inf) -> Climb:
@@ -136,7 +140,7 @@ def _around(theta: Array) -> Array:
     )
 
 
-def _best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:
+def best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:
     plateaus = [climb for climb in climbs if climb.ending is Ending.PLATEAU]
     peaks = [climb for climb in climbs if climb.ending is Ending.PEAK]
     best = max(peaks or plateaus or climbs, key=lambda climb: climb.value)

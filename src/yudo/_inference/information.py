@@ -59,7 +59,7 @@ class Information:
     def local(self) -> tuple[Objective, Array, Expansion] | None:
         """The objective, θ at the maximum and the expansion there; None if no parameter is regular."""
         face, climb, objective = self._regular_face, self._best.climb, self._best.objective
-        if not face.free:
+        if not face.free or self._best.is_redundant:
             return None
         if objective is None or climb is None:
             coordinates, thetas = starting_points((face.reduced.sketch or (face.reduced,))[0])
@@ -72,7 +72,7 @@ class Information:
         if face.is_kinked:
             return objective, theta, self._outer_product(objective, theta)
         # The climb's last expansion lies one step short of the maximum, which a small sample can notice.
-        if here is None or here.step(1.0, objective.metric)[1] > 1e-14 * objective.mass:
+        if here is None or here.value == -np.inf or here.step(1.0, objective.metric)[1] > 1e-14 * objective.mass:
             here = objective.expand(theta, here)
         for _ in range(8):
             here = here if here.is_accurate else objective.expand(theta, here)

@@ -82,7 +82,7 @@ def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float,
 def ending_at_rest(surface: Surface, theta: Array, here: Expansion) -> Ending:
     """Why a climb has stopped gaining short of a peak. Pressed against a wall, it only looks level."""
     step, decrement = here.step(0.1, surface.metric)
-    is_cramped = here.is_cramped or (here.next_basis is not None and np.abs(here.next_basis.steps).max() < 1e-8)
+    is_cramped = here.is_cramped or (here.next_basis is not None and here.next_basis.is_at_rounding)
     is_level = decrement < 1e-3 and not is_cramped and surface.value(theta + step) > -math.inf
     return Ending.PLATEAU if is_level else Ending.STUCK
 

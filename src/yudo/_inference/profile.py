@@ -3,19 +3,22 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
+from yudo._errors import FitError
 from yudo._families.family import Param, Role
 from yudo._inference.attempt import Attempt, attempt
 from yudo._inference.crossing import Probe, crossing, signed_root
+from yudo._inference.faces import explore
 from yudo._inference.information import Information
 from yudo._inference.newton import Ending
 from yudo._inference.ridge import Ridge
-from yudo._inference.search import Maximum, explore
+from yudo._inference.search import Maximum
 from yudo._models.coordinates import Coordinate
-from yudo._models.likelihood import Likelihood
+from yudo._models.likelihood import Likelihood, split_key
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import NUMPY, Array, Numbers, Params
 from yudo._numerics.lazy import cached_property
@@ -46,12 +49,18 @@ class Profiler:
     def __init__(self, maximum: Maximum, information: Information) -> None:
         self._maximum, self._information = maximum, information
         self._likelihood = maximum.stand_in or maximum.likelihood.reduced
-        self._height = maximum.best.value
+        self._height = maximum.best.climb.value if maximum.best.climb else maximum.best.value
+        #: Refitting a mixture from fresh starts would swap its components, so it is profiled along its ridges only.
+        self._can_refit = maximum.likelihood.family.has_own_starts
 
     @cached_property
     def _attempts(self) -> list[Attempt]:
         """A climb on every face, since an interval may reach faces other than the best."""
         best = self._maximum.best
+        if not self._can_refit:
+            if best.is_redundant or not (best.climb and self._information.local):
+                raise FitError("The maximum is a whole ridge, which has no intervals. Fit fewer components.")
+            return [replace(best, climb=replace(best.climb, expansion=self._information.local[2]))]
 
         def solve(face: Likelihood, start: Params | None, floor: float) -> Attempt:
             if face.key == best.face.key and best.climb and not self._maximum.stand_in:
@@ -68,7 +77,9 @@ class Profiler:
         constants, estimates = self._likelihood.constants, self._maximum.estimates
         intervals = {}
         for key in keys:
-            if key in constants and (not self._likelihood.predictors or self._maximum.best.face.path):
+            is_held = key in constants and key in dict(self._maximum.best.face.key)
+            is_plain = not self._likelihood.predictors or self._maximum.best.face.path
+            if is_held or (key in constants and self._can_refit and is_plain):
                 intervals[key] = self._by_refitting(constants[key], level)
             else:
                 places = np.ndindex(np.shape(estimates[key]))
@@ -170,8 +181,8 @@ class Profiler:
         for found in self._within(drop):
             assert found.objective is not None
             for part in found.objective.coordinates.parts:
-                if found.face.original_name(part.name) == key.partition(".")[0]:
-                    ends += self._of_coordinate(found, part, key.partition(".")[2], place, drop)
+                if found.face.original_name(part.name) == split_key(key)[0]:
+                    ends += self._of_coordinate(found, part, split_key(key)[1], place, drop)
         return min(ends), max(ends)
 
     def _of_coordinate(

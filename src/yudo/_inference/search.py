@@ -1,21 +1,22 @@
 """Finding the maximum of a likelihood: in its interior, or on whichever face of its edge is higher."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from yudo._errors import FitError
+from yudo._families.mixtures.mixture import Mixture
 from yudo._inference.attempt import Attempt, attempt, closed_form, refined
-from yudo._inference.failures import explain, refuse_hopeless
+from yudo._inference.faces import choose, explore
+from yudo._inference.failures import refuse_hopeless
+from yudo._inference.mixtures.search import maximise_mixture
 from yudo._inference.newton import Ending
-from yudo._models.likelihood import Likelihood
+from yudo._models.likelihood import Likelihood, split_key
 from yudo._models.starts import starting_points
-from yudo._numerics.arrays import EPSILON, Params
+from yudo._numerics.arrays import Params
 from yudo._numerics.lazy import cached_property
 
-METHODS = ("auto", "exact", "newton", "gradient")
+METHODS = ("auto", "exact", "newton", "gradient", "em", "elbo")
 #: The most free parameters without a formula that an iterative method takes on: each step costs their square.
 MOST_ITERATED = 400
 
@@ -33,7 +34,7 @@ class Maximum:
         origins = {param.name: self.likelihood.offset_of(param) for param in self.likelihood.free}
         found = self.best.face.original_estimates(self.best.estimates, origins)
         order = {param.name: i for i, param in enumerate(self.likelihood.free)}
-        return dict(sorted(found.items(), key=lambda item: order[item[0].partition(".")[0]]))
+        return dict(sorted(found.items(), key=lambda item: order[split_key(item[0])[0]]))
 
     @cached_property
     def edges(self) -> set[str]:
@@ -45,17 +46,25 @@ class Maximum:
             edges = (0.0,) if param.link.ndim == 1 else param.edges
             if value is not None and any(np.any(value == edge) for edge in edges):
                 moved.add(face.original_name(param.name) or param.name)
-        return moved
+        return moved | (set(self.estimates) if self.best.is_redundant else set())
 
     @property
     def status(self) -> str:
         return "boundary" if self.edges else "converged"
 
 
-def maximise(likelihood: Likelihood, method: str = "auto", start: Params | None = None) -> Maximum:
+def maximise(
+    likelihood: Likelihood, method: str = "auto", start: Params | None = None, seed: int | None = 0
+) -> Maximum:
     refuse_hopeless(likelihood)
     if (method in ("auto", "exact") or not likelihood.free) and (exact := closed_form(likelihood)):
         return Maximum(likelihood, choose([exact]))
+    if method != "exact" and isinstance(likelihood.family, Mixture):
+        if start:
+            starting_points(likelihood)[0].check_start(start)
+        return Maximum(likelihood, maximise_mixture(likelihood, method, start, np.random.default_rng(seed)))
+    if method in ("em", "elbo"):
+        raise ValueError(f"method={method!r} is for models with latent variables, which this one does not have.")
     if method == "exact":
         raise ValueError(f"This {likelihood.family.name} model has no closed-form maximum. Use method='auto'.")
     whole = likelihood.reduced
@@ -93,46 +102,3 @@ def _check_iterable(likelihood: Likelihood, start: Params) -> None:
         raise ValueError(
             f"Iterative methods take at most {MOST_ITERATED} parameters besides coefficients, not {size:,}."
         )
-
-
-def explore(
-    likelihood: Likelihood, solve: Callable[[Likelihood, Params | None, float], Attempt], start: Params | None = None
-) -> list[Attempt]:
-    """Attempts at the interior, first, and at every face that could be higher."""
-    attempts = [solve(likelihood, start, -math.inf)]
-    # No face this far down matters, either as the maximum or to an interval.
-    floor = attempts[0].value - 12 if attempts[0].is_peak and likelihood.sample.total > 100 else -math.inf
-    seen = {likelihood.key}
-    for parent in attempts:
-        if parent.ending is Ending.IMPOSSIBLE and parent.face.path:
-            continue
-        is_leading = parent.value >= attempts[0].value - 1e-3
-        for face in parent.face.faces(all_edges=not parent.is_peak and is_leading):
-            if face.key not in seen:
-                seen.add(face.key)
-                attempts.append(solve(face, None if face.family.built_in else parent.estimates, floor))
-    return attempts
-
-
-def best_regular(attempts: list[Attempt]) -> Attempt | None:
-    """The highest peak that is a maximum of the whole likelihood, and not only of its face."""
-    peaks = [found for found in attempts if found.is_peak]
-    if not peaks:
-        return None
-    top = max(found.value for found in peaks)
-    tie = 1e-7 * min(1.0, peaks[0].face.sample.total) + 50 * EPSILON * abs(top)
-    best = max((found for found in peaks if found.value >= top - tie), key=lambda found: len(found.face.path))
-    climbs = [climb for found in attempts for climb in found.climbs]
-    if any(climb.ending is Ending.PLATEAU and climb.value > top + 1e3 * tie for climb in climbs):
-        return None
-    inner = [climb for found in attempts if found.face.key < best.face.key for climb in found.climbs]
-    # A spike elsewhere does not spoil a face that the likelihood rises towards; a face that it slides off is no peak.
-    if any(climb.value > top + 1e3 * tie for climb in inner) and not any(c.value < top + 1e3 * tie for c in inner):
-        return None
-    return best
-
-
-def choose(attempts: list[Attempt]) -> Attempt:
-    if best := best_regular(attempts):
-        return best
-    raise FitError(explain(attempts))

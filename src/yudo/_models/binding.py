@@ -17,6 +17,7 @@ from yudo._models.design import build_design
 from yudo._models.formula import INTERCEPT, parse_formula
 from yudo._models.labels import learn_labels
 from yudo._models.likelihood import Likelihood
+from yudo._models.mixtures.model import Mixture, for_rows
 from yudo._models.model import Model, in_range, is_formula, public_name, requirement
 from yudo._numerics.arrays import Array, Params
 
@@ -60,8 +61,9 @@ def _column_values(family: Family, param: Param, column: str, rows: Rows) -> Arr
 
 
 def bind(model: Model, rows: Rows) -> Likelihood:
+    model, classes = for_rows(model, rows) if isinstance(model, Mixture) else (model, None)
     fixed, per_row = given_values(model, rows)
-    family, codes = learn_labels(model._family, fixed, rows)
+    family, codes = learn_labels(model._family, fixed, rows) if classes is None else (model._family, classes)
     sample = rows.sample if codes is None else Sample.of(codes, None, rows.weights)
     y = as_numbers(rows.y, rows.name) if codes is None and sample.is_censored else sample.chunks[0].y
     if family.built_in:
@@ -97,7 +99,7 @@ def _check_shape(family: Family, fixed: Params, y: Array, rows: Rows) -> None:
     if y.ndim == 1:
         raise DataError(f"{family.name} takes a table with two columns or more, but {rows.name} is one column.")
     for name, value in fixed.items():
-        if value.shape[-1] != y.shape[1]:
+        if name != "weights" and value.ndim and value.shape[-1] != y.shape[1]:
             raise DataError(f"{name} is for {value.shape[-1]} columns, but {rows.name} has {y.shape[1]}.")
 
 
@@ -156,6 +158,7 @@ def _centred(likelihood: Likelihood) -> Likelihood:
         not any(param in likelihood.free for param in locations)
         or family.support.low > -math.inf
         or family.support.zero_atom
+        or not family.translates
         or family.support.ndim
         or any(predictor.names[0] != INTERCEPT for predictor in predictors)
     ):

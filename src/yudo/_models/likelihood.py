@@ -16,6 +16,15 @@ from yudo._numerics.lazy import cached_property
 from yudo._numerics.points import Points
 
 
+def split_key(key: str) -> tuple[str, str]:
+    """An estimate's parameter and its term, if any: "0.mean.x" is the coefficient of x in component 0's mean."""
+    name, _, term = key.partition(".")
+    if not name.isdigit():
+        return name, term
+    inner, _, term = term.partition(".")
+    return f"{name}.{inner}", term
+
+
 @dataclass(frozen=True)
 class _Condenser:
     """Turns points into fewer with the same likelihood, and the constant that those leave out; None if it cannot."""
@@ -207,14 +216,14 @@ class Likelihood:
 
     def original_name(self, key: str) -> str | None:
         """What the user's model calls this face's parameter or coefficient; None if it has no such."""
-        name, dot, term = key.partition(".")
+        name, term = split_key(key)
         for limit in reversed(self.path):
             if limit.family is not None:
                 names = {new: old for old, new in limit.keeps.items()}
                 if name not in names:
                     return None
                 name = names[name]
-        return name + dot + term
+        return f"{name}.{term}" if term else name
 
     def original_estimates(self, estimates: Params, origin_of: Mapping[str, float]) -> Params:
         """This face's estimates as values of the user's model, with the edges that the path went to."""

@@ -200,7 +200,14 @@ def _exp(logs: Numbers) -> Numbers:
 
 
 def _width(family: Family, values: Params) -> int | None:
-    return next((values[param.name].shape[-1] for param in family.params if param.ndim), None)
+    return next(
+        (
+            values[param.name].shape[-1]
+            for param in family.params
+            if param.ndim and param.name != "weights" and "p_" not in param.name
+        ),
+        None,
+    )
 
 
 @quiet

@@ -8,6 +8,7 @@ import numpy as np
 
 from yudo._data.chunks import Chunk, Kind, Sample
 from yudo._families.family import Param, Role
+from yudo._families.support import Support
 from yudo._models.coordinates import Coordinates
 from yudo._models.design import Design
 from yudo._models.likelihood import Likelihood
@@ -19,7 +20,7 @@ from yudo._numerics.points import Points
 def starting_points(likelihood: Likelihood) -> tuple[Coordinates, Array]:
     """The coordinates for a search, and candidate starts as rows."""
     family = likelihood.family
-    pilot = _as_if_exact(likelihood)
+    pilot = _pilot(likelihood)
     points = _points(pilot)
     known = dict(likelihood.fixed)
     for param in family.params:
@@ -77,22 +78,23 @@ def _spread(likelihood: Likelihood, typical: Params, points: Points) -> Numbers:
     return scales[0] if scales and not has_ends and 0 < scales[0] < np.inf else points.middle_and_spread[1]
 
 
-def _as_if_exact(likelihood: Likelihood) -> Sample:
+def _pilot(likelihood: Likelihood) -> Sample:
     """The sample with each censored row replaced by a possible value, and without the rows that offer none."""
     sample, support = likelihood.sample, likelihood.family.support
     if not sample.is_censored:
         return sample
-    chunks = []
-    for chunk in sample.chunks:
-        y = chunk.y
-        if chunk.upper is not None:
-            # Spreading the values keeps a sample of one interval from looking constant.
-            y = np.maximum(y, support.low)
-            y = y + (np.minimum(chunk.upper, support.high) - y) * (0.25 + np.arange(len(y)) * 0.309 % 0.5)
-        y = np.round(y) if support.discrete else y
-        chunks.append(replace(chunk, kind=Kind.EXACT, y=y, upper=None)[support.contains(y)])
-    usable = tuple(chunk for chunk in chunks if len(chunk))
+    chunks = [as_if_exact(chunk, support) for chunk in sample.chunks]
+    usable = tuple(kept for chunk in chunks if len(kept := chunk[support.contains(chunk.y)]))
     return Sample(usable or sample.chunks, sample.low, sample.high)
+
+
+def as_if_exact(chunk: Chunk, support: Support) -> Chunk:
+    y = chunk.y
+    if chunk.upper is not None:
+        # Spreading the values keeps a sample of one interval from looking constant.
+        y = np.maximum(y, support.low)
+        y = y + (np.minimum(chunk.upper, support.high) - y) * (0.25 + np.arange(len(y)) * 0.309 % 0.5)
+    return replace(chunk, kind=Kind.EXACT, y=np.round(y) if support.discrete else y, upper=None)
 
 
 def _points(sample: Sample) -> Points:

@@ -8,6 +8,7 @@ from typing import Any
 
 from yudo._errors import suggestion
 from yudo._models import catalog, wrappers
+from yudo._models.mixtures import model as mixtures
 from yudo._models.model import Model
 
 LONGEST_TEXT = 100_000
@@ -15,7 +16,7 @@ DEEPEST_NESTING = 20
 
 MODELS: dict[str, type[Model]] = {
     name: item
-    for module in (catalog, wrappers)
+    for module in (catalog, wrappers, mixtures)
     for name, item in vars(module).items()
     if isinstance(item, type) and item.__module__ == module.__name__ and not name.startswith("_")
 }
@@ -70,6 +71,8 @@ def _value(node: ast.expr, depth: int) -> Any:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"The model's text is nested more than {DEEPEST_NESTING} deep.")
     match node:
+        case ast.Call(func=ast.Name(id="range"), args=[ast.Constant(int(first)), ast.Constant(int(last))]):
+            return range(first, last)[:1000]
         case ast.Constant(value=str() | int() | float() | None as value):
             return value
         case ast.Name(id="inf"):

@@ -1,6 +1,8 @@
-"""Pieces of log densities, arranged so that large terms never cancel. All run on NumPy or JAX."""
+"""Pieces of log densities, arranged so that large terms never cancel. Those with `xp` also run on JAX."""
 
 import math
+
+import numpy as np
 
 from yudo._numerics.arrays import Namespace, Numbers
 
@@ -108,3 +110,10 @@ def log_binomial(xp: Namespace, k: Numbers, rest: Numbers, p: Numbers, q: Number
 
 def log_choose(xp: Namespace, n: Numbers, k: Numbers) -> Numbers:
     return xp.gammaln(n + 1) - xp.gammaln(k + 1) - xp.gammaln(n - k + 1)
+
+
+def log_sum_exp(logs: Numbers, axis: int = 0) -> Numbers:
+    """log Σ exp, on NumPy. SciPy's costs a hundred microseconds a call."""
+    top = np.max(logs, axis=axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis)

@@ -79,6 +79,12 @@ class Basis:
     def initial(cls, size: int) -> "Basis":
         return cls(1e-4 * np.eye(size))
 
+    @property
+    def is_at_rounding(self) -> bool:
+        """Whether the steps have shrunk so far that differences show only rounding."""
+        longest = np.abs(self.steps).max(axis=1)
+        return bool(longest.max() < 1e-8 or longest.min() < 1e-15)
+
     def shrunk(self) -> "Basis":
         return Basis(self.steps / 20)
 

@@ -45,7 +45,7 @@ class Fit(Reported):
         self.loglik = best.value + 0.0
         #: "converged", or "boundary" where the supremum is a distribution at an edge of the parameters.
         self.status = maximum.status
-        self.method = method if method != "auto" else "newton" if best.face.path else best.method
+        self.method = method if method != "auto" else "newton" if best.face.path and not best.climb else best.method
         #: The log-likelihood at each iteration.
         self.history = list(best.climb.history) if best.climb else [self.loglik]
         total = maximum.likelihood.sample.total

@@ -18,15 +18,19 @@ if TYPE_CHECKING:
 _MOST_LINES = 40
 #: Rows × estimates × coordinates up to which profiling every estimate takes a second or so.
 _PROFILE_BUDGET = 3e5
+_MOST_SHOWN_ERRORS = 1500
 _Z_95 = 1.959963984540054
 
 
 def fit_report(fit: "Fit", maximum: Maximum) -> Report:
     entries = list(itertools.islice(_entries(fit, maximum), _MOST_LINES))
-    intervals, is_profiled = shown_intervals(fit, list(dict.fromkeys(key for key, _, _ in entries)))
+    is_affordable = "stderr" in vars(fit) or fit._information.exact or fit.n_params <= _MOST_SHOWN_ERRORS
+    errors = fit.stderr if is_affordable else dict.fromkeys(fit.params)
+    keys = list(dict.fromkeys(key for key, _, _ in entries))
+    intervals, is_profiled = shown_intervals(fit, keys) if is_affordable else ({}, False)
     rows = []
     for key, place, label in entries:
-        error = None if fit.stderr[key] is None else float(np.asarray(fit.stderr[key])[place])
+        error = None if errors[key] is None else float(np.asarray(errors[key])[place])
         ends = [float(np.asarray(end)[place]) for end in intervals.get(key, ())]
         resolution = error or (ends[1] - ends[0] if ends else None)
         span = " to ".join(figure(end, resolution) for end in ends) or "–"
@@ -38,10 +42,12 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
     ]
     if len(entries) == _MOST_LINES < (size := sum(np.size(value) for value in fit.params.values())):
         notes.append(f"{size - _MOST_LINES:,} more estimates are in .params.")
-    if rows:
+    if not is_affordable:
+        notes.append("With so many estimates, their errors are computed only once .stderr is asked for.")
+    if intervals:
         wald = "Intervals are estimate ± 1.96 standard errors; confint() profiles the likelihood."
         notes.append("Intervals are by profile likelihood." if is_profiled else wald)
-    if any(error is None for key, error in fit.stderr.items() if key not in maximum.edges):
+    if is_affordable and any(error is None for key, error in errors.items() if key not in maximum.edges):
         notes.append(
             "An estimate at the least or greatest value, or where the information vanishes, has no std. error."
         )
@@ -55,8 +61,11 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
 def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Numbers, Numbers]], bool]:
     """95% intervals, and whether they are profiled: where that would keep a person waiting, they are Wald's."""
     maximum, exact = fit._maximum, fit._information.exact
+    if maximum.best.is_redundant:
+        return {}, False
     likelihood = maximum.stand_in or maximum.likelihood.reduced
     work = likelihood.sample.size * sum(np.size(fit.params[key]) for key in keys) * fit.n_params
+    work *= 1 if likelihood.family.has_own_starts else 5
     if (exact and exact.intervals) or (work <= _PROFILE_BUDGET and fit.n_params <= 30):
         return fit.confint(names=keys), True
     errors = {key: fit.stderr[key] for key in keys if fit.stderr[key] is not None}
@@ -72,13 +81,14 @@ def observations(maximum: Maximum) -> str:
 
 def _entries(fit: "Fit", maximum: Maximum) -> Iterator[tuple[str, tuple[int, ...], str]]:
     """Each number to show: its key, its place within an array, and its label."""
-    labels: Any = getattr(maximum.likelihood.family, "labels", None)
+    family = maximum.likelihood.family
+    labels: Any = getattr(family, "labels", None) if family.has_own_starts else None
     for key, value in fit.params.items():
         if np.ndim(value) == 0:
             yield key, (), f"{key} (of {labels[1]})" if labels and key == "p" else key
             continue
         for place in np.ndindex(value.shape):
-            if key == "cov" and place[0] > place[1]:
+            if key.endswith("cov") and place[0] > place[1]:
                 continue
             # Coefficients compare each label with the first.
             index = labels[place[0] + ("." in key)] if labels else ", ".join(map(str, place))
@@ -87,9 +97,11 @@ def _entries(fit: "Fit", maximum: Maximum) -> Iterator[tuple[str, tuple[int, ...
 
 def _status(fit: "Fit", maximum: Maximum) -> str:
     best = maximum.best
+    if best.is_redundant:
+        return "Boundary: a component is empty or repeats another, so fewer components give the same likelihood."
     if maximum.edges:
         where = ", ".join(
-            f"{key} = {value:g}" if np.ndim(value) == 0 else f"some of {key} = 0"
+            f"{key} = {value:g}" if np.ndim(value) == 0 else f"part of {key}"
             for key, value in fit.params.items()
             if key in maximum.edges
         )
@@ -98,6 +110,10 @@ def _status(fit: "Fit", maximum: Maximum) -> str:
         return f"Boundary: the likelihood is highest at the edge {where}{law}."
     if best.climb is None or best.objective is None:
         return "Converged: the maximum has a closed form." if fit.n_params else "Every parameter is fixed."
+    if best.method == "em":
+        return (
+            f"Converged after {len(fit.history) - 1} EM and Newton steps, at the best regular maximum of many starts."
+        )
     steps = f"{len(fit.history) - 1} {'Newton' if best.method == 'newton' else 'gradient'} steps"
     if best.face.is_kinked:
         return f"Converged after {steps}, at a kink of the likelihood."

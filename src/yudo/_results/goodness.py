@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from yudo._data.chunks import Chunk, Sample
+from yudo._families.discrete.bernoulli import Bernoulli
+from yudo._families.discrete.categorical import Categorical
 from yudo._families.family import Family, Role
 from yudo._inference.information import Information
 from yudo._inference.search import Maximum, maximise
@@ -53,7 +55,7 @@ def goodness_of_fit(maximum: Maximum, information: Information, replicates: int,
         raise TypeError(f"gof needs a distribution function of one variable, which {family.name} does not have.")
     if sample.total < 2:
         raise ValueError("gof needs at least two observations. Weights are frequencies, and must not be normalised.")
-    if sample.is_censored or sample.has_columns or family.support.zero_atom:
+    if sample.is_censored or sample.has_columns or family.support.zero_atom or not family.has_own_starts:
         return _ks_and_ad(*_by_multipliers(maximum, information, rng))
     if family.support.discrete:
         return _chi_square(maximum, replicates, rng)
@@ -109,7 +111,7 @@ def _distances(family: Family, values: Params, rows: Chunk) -> Array:
 def _chi_square(maximum: Maximum, replicates: int, rng: np.random.Generator) -> Goodness:
     face = best_face(maximum)
     (rows,), n_params = face.sample.chunks, len(maximum.likelihood.free)
-    if hasattr(face.family, "labels") and n_params:
+    if isinstance(face.family, Bernoulli | Categorical) and n_params:
         return Goodness({"chi2": Test("Chi-square", 0.0, 1.0, "none, since the model reproduces any counts", 0)})
     n = min(rows.points.total, _SIMULATED_COUNTS)
     cuts = _cuts(face.family, block_values(maximum, face, rows), np.clip(n / 10, 1, 5) / n)

@@ -22,9 +22,11 @@ class Ranking(Reported):
         fits: Sequence[Fit],
         failures: dict[str, str],
         notes: Sequence[str],
+        by: str,
         held_out: Sequence[tuple[float, float]] | None = None,
     ) -> None:
-        order = sorted(range(len(fits)), key=lambda i: -held_out[i][0] if held_out else fits[i].aic)
+        order = sorted(range(len(fits)), key=lambda i: -held_out[i][0] if held_out else getattr(fits[i], by))
+        self._by = by
         self.fits = [fits[i] for i in order]
         #: For each model that could not be fitted, the reason.
         self.failures = failures
@@ -70,10 +72,15 @@ class Ranking(Reported):
         notes = list(self.notes)
         if any(fit.status == "boundary" for fit in self.fits):
             notes.append("* At an edge of its parameters, where it becomes a simpler distribution.")
+        notes += [
+            f"The log-likelihood of {model_name(fit.model)} is not exact ({fit.loglik_kind})."
+            for fit in self.fits
+            if fit.loglik_kind not in ("exact", "quadrature")
+        ]
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.failures.items():
             by_reason.setdefault(reason.replace(name, "{}", 1) if "{" not in reason else reason, []).append(name)
         notes += [f"Failed: {', '.join(names)}. {why.replace('{}', names[0], 1)}" for why, names in by_reason.items()]
-        criterion = "log-likelihood on held-out rows" if self.held_out else "AIC"
+        criterion = "log-likelihood on held-out rows" if self.held_out else self._by.upper()
         title = f"Models fitted to {observations(self.best._maximum)}, ranked by {criterion}"
         return Report(title, header + ["held out, per row"] * bool(self.held_out), rows, notes)

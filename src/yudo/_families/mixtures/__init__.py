@@ -1,0 +1,1 @@
+"""Families that average other families, and their components."""

@@ -1,0 +1,1 @@
+"""Fitting mixtures by EM."""

@@ -1,0 +1,72 @@
+"""Racing many starts of EM against each other, and the rule that disqualifies a spurious one."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from yudo._inference.mixtures.seeding import Seeder
+from yudo._numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Run:
+    state: Array
+    #: The log-likelihood at each iteration; −∞ once the run is spurious or has broken down.
+    history: tuple[float, ...] = ()
+
+    @property
+    def value(self) -> float:
+        return self.history[-1]
+
+
+class Track(Protocol):
+    def begin(self, shares: Array) -> list[Run]: ...
+    def advance(self, runs: list[Run], steps: int) -> list[Run]: ...
+    def shares_and_logs(self, run: Run) -> tuple[Array, Array]: ...
+
+
+def is_spurious(counts: Array, covariances: Array) -> Array:
+    """Whether some component rests on few rows and is, in some direction, negligibly thin beside the others.
+
+    Any d + 1 rows fit a flat ellipsoid, and each further row makes an accident of a given thinness rarer.
+    `counts` is (…, k) and `covariances` (…, k, d, d). Neither the data's units nor a small weight alone matter.
+    """
+    d = covariances.shape[-1]
+    if counts.shape[-1] == 1:
+        return np.zeros(counts.shape[:-1], bool)
+    weighted = counts[..., None, None] * covariances
+    others = (weighted.sum(axis=-3, keepdims=True) - weighted) / (counts.sum(-1, keepdims=True) - counts)[
+        ..., None, None
+    ]
+    variances, axes = np.linalg.eigh(np.nan_to_num(others))
+    whitener = axes / np.sqrt(np.maximum(variances, 1e-300))[..., None, :]
+    thinness = np.linalg.eigvalsh(np.nan_to_num(whitener.mT @ covariances @ whitener))[..., 0]
+    return np.asarray(np.any(thinness < np.maximum(np.exp(-3 - 0.8 * np.maximum(counts - d, 0)), 1e-24), axis=-1))
+
+
+def leaders(runs: list[Run], count: int) -> list[Run]:
+    """The best runs, less any that has arrived at the same value as a better one."""
+    kept: list[Run] = []
+    for run in sorted((run for run in runs if run.value > -np.inf), key=lambda run: -run.value):
+        if len(kept) < count and (not kept or kept[-1].value - run.value > 1e-5):
+            kept.append(run)
+    return kept
+
+
+def race(track: Track, seeder: Seeder, starts: int, steps: int, finalists: int) -> list[Run]:
+    """Successive halving of fresh starts, then of rearrangements of the leader for as long as they improve on it."""
+
+    def heat(shares: Array) -> list[Run]:
+        runs = track.advance(track.begin(shares), steps)
+        for rest in (2, 6, 12):
+            runs = track.advance(leaders(runs, max(len(shares) // rest, finalists)), steps * (1 + rest // 4))
+        return runs
+
+    best = leaders(heat(seeder.fresh(starts)), finalists)
+    for _ in range(6 if best and len(track.shares_and_logs(best[0])[0]) > 1 else 0):
+        before = best[0].value
+        best = leaders(best + heat(seeder.rearranged(*track.shares_and_logs(best[0]), max(starts // 3, 6))), finalists)
+        if best[0].value < before + 0.1:
+            break
+    return best

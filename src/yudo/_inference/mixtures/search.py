@@ -1,0 +1,222 @@
+"""The best regular maximum of a mixture's likelihood."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from yudo._data.chunks import Sample
+from yudo._data.summaries import collapse_rows, subsample
+from yudo._errors import FitError
+from yudo._families.mixtures.linear import Indicators, Layout, layout_of
+from yudo._families.mixtures.mixture import Mixture
+from yudo._inference.attempt import Attempt, ascend, attempt, best_of, refined
+from yudo._inference.faces import best_regular, explore
+from yudo._inference.mixtures.general import GeneralTrack
+from yudo._inference.mixtures.linear import LinearTrack
+from yudo._inference.mixtures.race import Run, leaders, race
+from yudo._inference.mixtures.seeding import Seeder
+from yudo._inference.newton import Climb, Ending
+from yudo._models.likelihood import Likelihood
+from yudo._models.mixtures.sweeps import MixtureObjective, Sweeps
+from yudo._models.objectives import objective_for
+from yudo._models.starts import as_if_exact, starting_points
+from yudo._numerics.arrays import Array, Params
+from yudo._numerics.expansion import impossible
+
+#: Multiplications that one sweep of all the starts together may take.
+_RACE_BUDGET = 1.5e8
+
+
+def maximise_mixture(likelihood: Likelihood, method: str, start: Params | None, rng: np.random.Generator) -> Attempt:
+    family = likelihood.family
+    assert isinstance(family, Mixture)
+    whole = likelihood.reduced
+    if family.support.discrete and family.support.ndim and not whole.sample.has_columns:
+        whole = replace(whole, sample=collapse_rows(whole.sample))
+    is_plain = not (whole.sample.is_censored or whole.sample.has_columns or set(whole.fixed) - {"weights"})
+    is_plain = is_plain and ("weights" not in whole.fixed or len(family.components) == 1)
+    try:
+        layout = layout_of(family, whole.sample.chunks[0].points) if is_plain and method != "gradient" else None
+    except np.linalg.LinAlgError:
+        raise FitError("Some column is constant or a linear combination of the others. Drop it.") from None
+    found = _by_sweeps(whole, family, layout, start, rng) if layout else None
+    # Sums of squares cannot resolve a component that is far narrower than the data, but densities can.
+    if found is None and not (layout and (family.support.ndim or family.shared)):
+        found = _by_weighted_fits(whole, family, method, start, rng)
+    if found is None:
+        k = len(family.components)
+        raise FitError(
+            f"No regular maximum was found for {k} components: from every start, one collapsed onto a few rows or tied "
+            f"values, or the data did not determine them all. Try k={max(k - 1, 1)}"
+            + (", or covariance='tied' or 'diagonal'." if family.support.ndim and not family.support.discrete else ".")
+        )
+    return replace(found, method="em" if method in ("auto", "em", "elbo") else method)
+
+
+def _by_sweeps(
+    whole: Likelihood, family: Mixture, layout: Layout, start: Params | None, rng: np.random.Generator
+) -> Attempt | None:
+    k, sample = len(family.components), whole.sample
+    sketch, is_faithful = whole.sketch or (whole, False)
+    # Each stage has a few times the rows of the last, and hands on fewer runs.
+    stages: list[Sample] = [sketch.sample] if is_faithful else []
+    rows = max(3000, 3 * k * layout.size)
+    while not is_faithful and 3 * rows < sample.size:
+        stages.append(subsample(sample, rows))
+        rows *= 6
+    tracks = [
+        LinearTrack(Sweeps(layout, stage, k), stage.total if is_faithful or stage is sample else stage.size)
+        for stage in [*stages, sample]
+    ]
+    first = tracks[0].sweeps.sample.chunks[0]
+    features = tracks[0].sweeps.statistics[1:].T if isinstance(layout, Indicators) else first.y.reshape(len(first), -1)
+    cost = k * (len(first) + 500) * (layout.size + 25)
+    count = int(np.clip(_RACE_BUDGET / cost, 6, 40 * k)) if k > 1 else 1
+    runs = race(tracks[0], Seeder(features, first.frequencies, k, rng), count, 4, 4 if count > 8 else 2)
+
+    coordinates, thetas = starting_points(replace(whole, sample=tracks[0].sweeps.sample))
+    if start:
+        given = coordinates.values(coordinates.placed(thetas[0], start))
+        runs += tracks[0].advance([Run(layout.from_params(whole.fixed | given))], 10)
+    ended: list[tuple[Run, Ending]] = []
+    for i, track in enumerate(tracks):
+        is_last = track is tracks[-1]
+        if i and not is_faithful:
+            runs = track.advance([Run(run.state) for run in runs], 1 if is_last else 3)
+        ended, floor = [], -math.inf
+        for run in leaders(runs, 5):
+            if ended and i and is_last and (is_faithful or run.value < floor - 2 * (floor - runs[0].value) - 2):
+                break
+            ended.append(
+                track.finish(
+                    run,
+                    1e-6 * min(1, sample.total)
+                    if is_last or is_faithful
+                    else 0.3 * sample.size / track.sweeps.sample.size,
+                    floor,
+                )
+            )
+            floor = max(floor, ended[-1][0].value)
+        runs = leaders([run for run, _ in ended], 5 if is_faithful else 2 if i else 3)
+    if not runs:
+        return None
+    best, ending = next(pair for pair in ended if pair[0] is runs[0])
+    means = layout.to_params(best.state)
+    keys = [np.ravel(next(iter(family.own(j, means).values())))[0] for j in range(k)]
+    moments = best.state[_ordering(family, keys)]
+    params = layout.to_params(moments)
+    shown = {p.name: params[p.name] + whole.offset_of(p) for p in whole.free}
+    theta = coordinates.placed(
+        thetas[0],
+        {p.name: _inside(shown[p.name], p.link.high) if layout.is_positive else shown[p.name] for p in whole.free},
+    )
+    objective = MixtureObjective(whole, coordinates, tracks[-1].sweeps)
+    is_redundant = _is_redundant(tracks[0].shares_and_logs(best)[0], first.frequencies)
+    if ending is not Ending.PEAK and not is_redundant:
+        return None
+    if layout.is_positive:
+        shown = {
+            p.name: _snapped(shown[p.name], p.link.high) if p.name != "weights" else shown[p.name] for p in whole.free
+        }
+    climb = Climb(Ending.PEAK, [theta], list(best.history), impossible(0))
+    return Attempt(whole, Ending.PEAK, best.value, shown, "em", objective, climb, is_redundant=is_redundant)
+
+
+def _inside(value: Array, high: float) -> Array:
+    return np.asarray(np.clip(value, 1e-10, high - 1e-10))
+
+
+def _snapped(value: Array, high: float) -> Array:
+    """A chance or rate that EM was driving to an edge, put on it."""
+    return np.where(value < 1e-8, 0.0, np.where(value > high - 1e-8, high, value))
+
+
+def _ordering(family: Mixture, keys: list[float]) -> list[int]:
+    """The components that were specified alike, sorted among their own places."""
+    order = list(range(len(keys)))
+    for kind in set(family.kinds):
+        places = [j for j, own in enumerate(family.kinds) if own == kind]
+        for place, j in zip(places, sorted(places, key=keys.__getitem__), strict=True):
+            order[place] = j
+    return order
+
+
+def _is_redundant(shares: Array, weights: Array) -> bool:
+    """Whether a component has no weight or is a copy of another, so that fewer would give the same mixture."""
+    counts = shares @ weights
+    profiles = np.sqrt(shares * weights / counts[:, None])
+    affinity = profiles @ profiles.T - np.eye(len(counts))
+    return bool(counts.min() < 1e-4 * min(1, counts.sum()) or affinity.max() > 1 - 1e-6)
+
+
+def _by_weighted_fits(
+    whole: Likelihood, family: Mixture, method: str, start: Params | None, rng: np.random.Generator
+) -> Attempt | None:
+    if family.shared or family.covariance == "spherical":
+        raise ValueError(f"covariance={family.covariance!r} takes plain rows and EM, with nothing fixed or censored.")
+    sketch, is_faithful = whole.sketch or (whole, True)
+    k, chunks = len(family.components), sketch.sample.chunks
+    track = GeneralTrack(sketch, sketch.sample.total if is_faithful else sketch.sample.size)
+    weights = np.concatenate([chunk.frequencies for chunk in chunks])
+    y = np.concatenate([as_if_exact(chunk, family.support).y for chunk in chunks]).reshape(len(weights), -1)
+    runs = race(track, Seeder(_features(sketch, y), weights, k, rng), min(8 * k, 40) if k > 1 else 1, 2, 4)
+    coordinates = track.objective.coordinates
+    if start and runs:
+        runs += track.advance([Run(coordinates.placed(runs[0].state, start))], 3)
+
+    finished: list[Attempt] = []
+    for run in runs:
+        order = _ordering(
+            family, list(np.divide(*(track.shares_and_logs(run)[0] @ np.array([weights * y[:, 0], weights]).T).T))
+        )
+        theta = coordinates.placed(run.state, _permuted(coordinates.estimates(run.state), order))
+        climb = ascend(track.objective, theta, method)
+        shares = track.shares_and_logs(Run(climb.theta))[0]
+        if climb.ending is Ending.IMPOSSIBLE or track.is_spurious(climb.theta, shares):
+            continue
+        inner = best_of(track.objective, [replace(climb, history=[*run.history[:-1], *climb.history])], method)
+
+        def solve(face: Likelihood, given: Params | None, floor: float, inner: Attempt = inner) -> Attempt:
+            return attempt(face, method, inner.estimates, thorough=False) if face.path else inner
+
+        if _is_redundant(shares, weights):
+            finished.append(replace(inner, ending=Ending.PEAK, is_redundant=True))
+        elif found := best_regular(explore(sketch, solve)):
+            finished.append(found)
+    if not finished:
+        return None
+    best = max(finished, key=lambda found: found.value + 1e-6 * found.is_redundant)
+    if sketch is whole:
+        return best
+    face = whole.following(best.face.path)
+    if best.is_redundant and best.climb:
+        objective = objective_for(face, coordinates)
+        exact = best_of(objective, [ascend(objective, best.climb.theta, method)], method)
+        return replace(exact, ending=Ending.PEAK, is_redundant=not exact.is_peak)
+    exact = refined(best, face, method, is_faithful=is_faithful)
+    return exact if exact.is_peak else None
+
+
+def _features(likelihood: Likelihood, y: Array) -> Array:
+    """What the starts cluster: the response, on a scale where it is roughly symmetric, and a few covariates."""
+    if y.min() > 0 and y.max() > 100 * np.median(y):
+        y = np.log(y)
+    names = list(likelihood.predictors)[:1]
+    covariates = [np.hstack([c.columns[name].dense[:6] for c in likelihood.sample.chunks]).T for name in names]
+    return np.hstack([y, *covariates])
+
+
+def _permuted(estimates: Params, order: list[int]) -> Params:
+    """The estimates with component order[j] moved to place j."""
+    moved = {}
+    for key, value in estimates.items():
+        head, _, rest = key.partition(".")
+        if head.isdigit():
+            moved[f"{order.index(int(head))}.{rest}"] = value
+        elif rest:
+            against_first = np.append(0.0, value)[order]
+            moved[key] = against_first[1:] - against_first[0]
+        else:
+            moved[key] = value[order]
+    return moved

@@ -1,0 +1,146 @@
+"""Passes over the rows of a mixture that has a linear layout, and the objective that they make."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from yudo._data.chunks import Chunk, Sample
+from yudo._families.mixtures.linear import Layout
+from yudo._models.coordinates import Coordinates
+from yudo._models.likelihood import Likelihood
+from yudo._models.objective import Objective
+from yudo._numerics.arrays import Array
+from yudo._numerics.expansion import Expansion, impossible
+from yudo._numerics.lazy import cached_property
+from yudo._numerics.threads import parallel_map, spans
+
+#: The most statistics that are kept between sweeps. Beyond it, each block computes its own afresh.
+_MOST_KEPT = 2**23
+_BLOCK_VALUES = 2**17
+#: The most parameters for which standard errors are computed, since they need a dense Hessian.
+MOST_WITH_ERRORS = 5000
+
+
+class Sweeps:
+    def __init__(self, layout: Layout, sample: Sample, k: int) -> None:
+        self.layout, self.sample, self.total = layout, sample, sample.total
+        self._blocks = sample.blocks(int(np.clip(_BLOCK_VALUES // (layout.size + 2 * k), 512, 2**14)))
+        is_kept = sample.size * layout.size <= _MOST_KEPT
+        self._kept = [layout.statistics(block.y) for block in self._blocks] if is_kept else None
+        self._constant = sum(
+            block.total(np.broadcast_to(layout.constant(block.y), len(block))) for block in self._blocks
+        )
+
+    def _sum(self, function: Callable[[Array, Chunk], tuple[Any, ...]]) -> list[Any]:
+        def of_blocks(span: slice) -> list[Any]:
+            sums: list[Any] = []
+            for i in range(span.start, span.stop):
+                table = self._kept[i] if self._kept else self.layout.statistics(self._blocks[i].y)
+                parts = function(table, self._blocks[i])
+                sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else list(parts)
+            return sums
+
+        groups = parallel_map(of_blocks, spans(len(self._blocks), max(2, len(self._blocks) // 8)))
+        return [sum(items) for items in zip(*groups, strict=True)]
+
+    @cached_property
+    def statistics(self) -> Array:
+        return np.hstack(self._kept or [self.layout.statistics(block.y) for block in self._blocks])
+
+    def sweep(self, slopes: Array) -> tuple[Array, Array]:
+        """The E step for a batch of tables: their log-likelihoods, −∞ if improper, and their new moments."""
+        is_proper = np.isfinite(slopes).all(axis=(1, 2))
+        slopes = np.where(is_proper[:, None, None], slopes, 0.0)
+        batch = max(1, _BLOCK_VALUES // (slopes.shape[1] * len(self._blocks[0])))
+
+        def of_tables(some: slice) -> list[Any]:
+            def sums(table: Array, block: Chunk) -> tuple[Array, Array]:
+                shares, logs = shares_and_logs(slopes[some], table, block.weights)
+                return block.total(logs), (shares.reshape(-1, len(block)) @ table.T).reshape(slopes[some].shape)
+
+            return self._sum(sums)
+
+        values, moments = (
+            np.concatenate(p) for p in zip(*parallel_map(of_tables, spans(len(slopes), batch)), strict=True)
+        )
+        return np.where(is_proper, values + self._constant, -np.inf), self.floored(moments / self.total)
+
+    def floored(self, moments: Array) -> Array:
+        return np.maximum(moments, 1e-100) if self.layout.is_positive else moments
+
+    def missing_times(self, slopes: Array, change: Array) -> Array:
+        """How the moments of the E step respond to a change of slopes: the missing information times it."""
+
+        def sums(table: Array, block: Chunk) -> tuple[Array]:
+            shares, moves = shares_and_logs(slopes, table)[0], change @ table
+            moves -= np.einsum("jn,jn->n", shares, moves)
+            moves *= shares if block.weights is None else shares * block.weights
+            return (moves @ table.T,)
+
+        return np.asarray(self._sum(sums)[0] / self.total)
+
+    def missing(self, slopes: Array) -> Array:
+        """The missing information as a dense matrix over the flattened table."""
+        k, size = slopes.shape
+
+        def sums(table: Array, block: Chunk) -> tuple[Array, Array]:
+            rooted = table if block.weights is None else table * np.sqrt(block.weights)
+            spread = (shares_and_logs(slopes, table)[0][:, None] * rooted).reshape(k * size, -1)
+            return spread @ spread.T, spread @ rooted.T
+
+        between, within = self._sum(sums)
+        for rows in spans(k * size, size):
+            between[rows, rows] -= within[rows]
+        return np.asarray(between / -self.total)
+
+
+def shares_and_logs(slopes: Array, table: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """Each component's share of each row, times the row's weight, and the row's log-likelihood less its constant."""
+    shares = (slopes.reshape(-1, len(table)) @ table).reshape(*slopes.shape[:-1], -1)
+    top = shares.max(axis=-2, keepdims=True)
+    shares -= top
+    # Smaller shares change nothing, and would slow the products with subnormal numbers.
+    np.exp(np.maximum(shares, -230, out=shares), out=shares)
+    totals = shares.sum(axis=-2, keepdims=True)
+    shares *= (1 if weights is None else weights) / totals
+    return shares, (np.log(totals) + top)[..., 0, :]
+
+
+class MixtureObjective(Objective):
+    """The observed information is the complete less the missing (Louis), which takes one pass for any size of θ."""
+
+    has_cheap_gradient = False
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates, sweeps: Sweeps) -> None:
+        super().__init__(likelihood, coordinates)
+        self._sweeps = sweeps
+
+    def on(self, likelihood: Likelihood) -> Objective:
+        return Objective(likelihood, self.coordinates)
+
+    def _moments(self, thetas: Array) -> Array:
+        return self._sweeps.floored(self._sweeps.layout.from_params(self.coordinates.values(thetas)))
+
+    def values(self, thetas: Array) -> Array:
+        return self._sweeps.sweep(self._sweeps.layout.slopes(self._moments(thetas)))[0]
+
+    def expand(self, theta: Array, near: Expansion | None = None, order: int = 2) -> Expansion:
+        size, layout = len(theta), self._sweeps.layout
+        if size > MOST_WITH_ERRORS:
+            raise ValueError(f"Standard errors need a dense Hessian, whose limit is {MOST_WITH_ERRORS:,} parameters.")
+        moments = self._moments(theta[None])
+        slopes = layout.slopes(moments)
+        (value,), (expected,) = self._sweeps.sweep(slopes)
+        if value == -math.inf:
+            return impossible(size)
+        of_moments, of_slopes = np.empty((2, size, moments.size))
+        for some in spans(size, max(1, 2**20 // moments.size)):
+            moves = 1e-4 * np.eye(some.stop - some.start, size, some.start)
+            change = (self._moments(theta + moves) - self._moments(theta - moves)) / 2e-4
+            of_moments[some] = change.reshape(len(moves), -1)
+            of_slopes[some] = layout.slopes(moments + 1e-30j * change).imag.reshape(len(moves), -1) * 1e30
+        curvature = of_slopes @ (of_moments - of_slopes @ self._sweeps.missing(slopes[0])).T
+        gradient = of_slopes @ (expected - moments[0]).ravel()
+        return Expansion(float(value), self.mass * gradient, self.mass * (curvature + curvature.T) / 2)
