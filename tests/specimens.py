@@ -57,6 +57,8 @@ WRAPPED = [
     y.Shifted(y.Poisson(3), 2),
     y.ZeroInflated(y.NegativeBinomial(4, 3), 0.25),
     y.ZeroInflated(y.Truncated(y.Poisson(2), low=1), 0.4),
+    y.Mixture([y.Normal(0, 1), y.Gamma(9, 0.5)], weights=[0.3, 0.7]),
+    y.Mixture([y.Poisson(1), y.Truncated(y.Poisson(9), low=4)], weights=[0.3, 0.7]),
     y.Truncated(y.Shifted(y.Truncated(y.Gamma(3, 1), high=9), 2), low=3),
 ]
 

@@ -109,6 +109,8 @@ def _with_weights(rows: Rows, weights: Array) -> Rows:
 
 
 def _held_out_score(found: Fit, rows: Rows) -> tuple[float, float]:
+    if found._maximum.likelihood.has_effects:
+        raise ValueError("holdout= scores single rows, but a model with random effects scores whole groups.")
     scores = found._scores(rows)
     if not np.isfinite(scores).all():
         raise FitError(f"The fit gives the held-out {rows.where(np.argmin(scores))} no probability at all.")

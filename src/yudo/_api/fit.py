@@ -13,6 +13,7 @@ from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._results.fit import Fit
+from yudo._results.mixed_fit import MixedFit
 from yudo._results.mixture_fit import MixtureFit
 
 
@@ -66,4 +67,5 @@ def fit_rows(
     seed: int | None = 0,
 ) -> Fit:
     maximum = maximise(bind(model, rows), method, dict(start or {}), seed)
-    return (MixtureFit if isinstance(model, Mixture) else Fit)(model, maximum, rows, data, method)
+    result = MixedFit if maximum.likelihood.has_effects else MixtureFit if isinstance(model, Mixture) else Fit
+    return result(model, maximum, rows, data, method)

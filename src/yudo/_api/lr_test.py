@@ -84,6 +84,11 @@ def _formulas_nest(null: Likelihood, full: Likelihood) -> bool:
     return True
 
 
+def _random_coefficients(likelihood: Likelihood) -> set[str]:
+    effects = [effect for predictor in likelihood.predictors.values() for effect in predictor.effects]
+    return {effect.label(i) for effect in effects for i in range(len(effect.names))}
+
+
 def _is_regular(small: Fit, full: Likelihood) -> bool | None:
     """Whether the small model lies in the large one's interior; None if it does not lie in it at all.
 
@@ -92,6 +97,8 @@ def _is_regular(small: Fit, full: Likelihood) -> bool | None:
     null, family = small._maximum.likelihood, full.family
     if len(getattr(family, "components", "1")) > len(getattr(null.family, "components", "1")):
         return False
+    if _random_coefficients(full) != _random_coefficients(null):
+        return False if _random_coefficients(full) > _random_coefficients(null) else None
     held = {param: null.fixed[param.name] for param in full.free if param.name in null.fixed}
     if not (family.built_in and null.family.built_in) or family.support.ndim or hasattr(family, "labels"):
         return not any(np.any(np.isin(value, (param.link.low, param.link.high))) for param, value in held.items())
@@ -118,13 +125,13 @@ def _is_regular(small: Fit, full: Likelihood) -> bool | None:
 
 
 def _simulate(small: Fit, full: Likelihood, rng: np.random.Generator) -> Array:
-    null, truth = small._maximum.likelihood, small.dist
+    null = small._maximum.likelihood
     (chunk,) = null.sample.chunks
     if null.sample.has_columns or full.sample.has_columns:
         rows = np.repeat(np.arange(len(chunk)), np.round(chunk.frequencies).astype(int))
     else:
         rows = np.zeros(min(round(null.sample.total), _SIMULATED_ROWS), int)
-    y = truth._family.sample(rng, rows.shape, **of_rows(truth, rows)._slots).astype(float)
+    y = small._simulated(rows, rng)
 
     def refit(likelihood: Likelihood) -> float:
         columns = {name: column[rows] for name, column in likelihood.sample.chunks[0].columns.items()}

@@ -106,6 +106,8 @@ class Family:
     built_in = True
     #: Whether a row's log density depends on that row alone, so that rows may be split, sampled and merged.
     separable = True
+    #: The parameter, if any, in which the log density is quadratic, so that normal random effects integrate exactly.
+    normal_mean: str | None = None
     #: Whether moving the data is the same as moving every parameter that is a location.
     translates = True
     #: False where `starts` only sets the units, and a search needs starts from elsewhere.

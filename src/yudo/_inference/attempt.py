@@ -1,20 +1,22 @@
 """Maximising one face of a likelihood: by its closed form, or by climbing from its starts."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from yudo._data.summaries import SMALL
 from yudo._families.wrappers.wrapper import Wrapper
 from yudo._inference.gradient import descend
-from yudo._inference.newton import Climb, Ending, nats, newton, polish
+from yudo._inference.newton import Climb, Ending, newton, polish
+from yudo._inference.scrutiny import scrutinised
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import in_range
 from yudo._models.objective import Objective, finite_or_impossible
 from yudo._models.objectives import objective_for
 from yudo._models.starts import starting_points
-from yudo._numerics.arrays import EPSILON, Array, Params
+from yudo._numerics.arrays import Array, Params
+from yudo._numerics.links import SOFTMAX
 
 #: Up to this many observations, a likelihood often has a second peak, and every start is climbed.
 _FEW_ROWS = 60
@@ -37,6 +39,11 @@ class Attempt:
     climbs: tuple[Climb, ...] = ()
     #: Whether the maximum is a whole ridge, as when a mixture has more components than it can use.
     is_redundant: bool = False
+    #: Estimates that lie on the boundary without any limit having been taken.
+    edges: frozenset[str] = frozenset()
+    #: How `value` was computed, and its standard error or what refining it last changed.
+    kind: str = "exact"
+    error: float = 0.0
 
     @property
     def is_peak(self) -> bool:
@@ -58,6 +65,9 @@ def closed_form(face: Likelihood) -> Attempt | None:
         estimates = {param.name: found[param.name] for param in face.free}
     shown = {param.name: estimates[param.name] + face.offset_of(param) for param in face.free}
     if not all(in_range(param, np.asarray(estimates[param.name])).all() for param in face.free):
+        # Past the edge of its range, a formula is answering for rows that the fixed parameters rule out.
+        if any(np.any(estimates[param.name] < param.link.low) for param in face.free):
+            return Attempt(face, Ending.IMPOSSIBLE, -math.inf)
         return Attempt(face, Ending.STUCK, math.inf, shown)
     value = finite_or_impossible(face.total(estimates))
     return Attempt(face, Ending.PEAK if value > -math.inf else Ending.IMPOSSIBLE, value, shown)
@@ -76,20 +86,21 @@ def attempt(
     if start:
         given = coordinates.placed(thetas[0], start)
         thetas = np.vstack([given, thetas]) if np.isfinite(given).all() else thetas
-    climbs_all = thorough and (face.sample.total <= _FEW_ROWS or face.family.many_peaks(face.fixed))
-    # Starts are made for plain samples. For other data, one may set out on a plateau that hides a peak.
+    # Starts are made for plain samples. For other data, the best-looking one may lead to a lesser peak.
     has_rough_starts = face.sample.is_censored or face.sample.has_columns or isinstance(face.family, Wrapper)
+    is_risky = face.sample.total <= _FEW_ROWS or (has_rough_starts and face.sample.size <= SMALL)
+    climbs_all = thorough and (is_risky or face.family.many_peaks(face.fixed))
     final = [Ending.PEAK] if thorough and has_rough_starts else [Ending.PEAK, Ending.PLATEAU]
     if start and not face.family.has_own_starts:
         thetas = thetas[:1]
     climbs: list[Climb] = []
     for theta in thetas[: _MOST_CLIMBS if thorough else 2]:
-        climbs.append(_judged(objective, ascend(objective, theta, method, floor)))
+        climbs.append(scrutinised(objective, ascend(objective, theta, method, floor)))
         is_settled = climbs[-1].ending in final and not (start and thorough and len(climbs) == 1)
         if is_settled and not climbs_all:
             break
     if all(climb.value == -math.inf for climb in climbs) and coordinates.size <= 20:
-        climbs = [_judged(objective, ascend(objective, _ranked(objective, _around(thetas[-1]))[0], method))]
+        climbs = [scrutinised(objective, ascend(objective, _ranked(objective, _around(thetas[-1]))[0], method))]
     return best_of(objective, climbs, method)
 
 
@@ -98,13 +109,16 @@ def refined(rough: Attempt, face: Likelihood, method: str, *, is_faithful: bool)
     if rough.objective is None or rough.climb is None:
         return attempt(face, method)
     objective = rough.objective.on(face.reduced)
+    objective.measured_noise = rough.objective.measured_noise
     if face.is_kinked or method == "gradient":
         climb = ascend(objective, rough.climb.theta, method)
     else:
         climb = polish(objective, rough.climb, is_faithful=is_faithful)
-    if is_faithful:
+    if is_faithful and face.family.has_own_starts:
         climb = rough.climb.then(climb)
-    return best_of(objective, [climb if is_faithful else _judged(objective, climb, probe=False)], method)
+    return best_of(
+        objective, [climb if is_faithful or climb.ending is Ending.PEAK else scrutinised(objective, climb)], method
+    )
 
 
 def ascend(objective: Objective, theta: Array, method: str, floor: float = -math.inf) -> Climb:
@@ -145,34 +159,8 @@ def best_of(objective: Objective, climbs: list[Climb], method: str) -> Attempt:
     peaks = [climb for climb in climbs if climb.ending is Ending.PEAK]
     best = max(peaks or plateaus or climbs, key=lambda climb: climb.value)
     estimates = objective.likelihood.family.canonical(objective.coordinates.estimates(best.theta))
+    for param in objective.likelihood.free:
+        if param.link is SOFTMAX and param.name in estimates and param.name != "weights":
+            estimates[param.name] = np.where(estimates[param.name] * objective.mass < 1e-6, 0.0, estimates[param.name])
     name = "gradient" if method == "gradient" else "newton"
     return Attempt(objective.likelihood, best.ending, best.value, estimates, name, objective, best, tuple(climbs))
-
-
-def _judged(objective: Objective, climb: Climb, *, probe: bool = True) -> Climb:
-    """The climb, demoted if its peak is an artefact that derivatives cannot reveal."""
-    likelihood = objective.likelihood
-    if climb.ending not in (Ending.PEAK, Ending.PLATEAU):
-        return climb
-    if not likelihood.family.built_in:
-        # With units unknown, a tiny step does not show that a plateau has been left behind. Looking around does.
-        if probe and len(climb.theta) <= 200 and not any(p.is_sparse for p in likelihood.predictors.values()):
-            moves = 0.3 * math.sqrt(nats(objective)) * climb.expansion.root.T
-            if objective.values(climb.theta + np.vstack([moves, -moves])).max() > climb.value - 1e-8 * nats(objective):
-                return replace(climb, ending=Ending.PLATEAU)
-    elif likelihood.predictors and _fits_to_rounding(objective, climb.theta):
-        return replace(climb, ending=Ending.STUCK)
-    return climb
-
-
-def _fits_to_rounding(objective: Objective, theta: Array) -> bool:
-    """Whether the fitted densities are as narrow as the spacing of doubles, where a spike looks like a peak."""
-    likelihood = objective.likelihood
-    support = likelihood.family.support
-    if support.discrete or support.ndim or likelihood.sample.is_censored:
-        return False
-    block = likelihood.sample.chunks[0][:200]
-    size = np.abs(block.y + likelihood.origin)
-    logs = likelihood.terms(block, objective.row_values(theta, block))
-    spacing = 100 * EPSILON * (np.median(size) if support.low == -math.inf else size)
-    return bool(np.median(logs + np.log(spacing)) > 0)

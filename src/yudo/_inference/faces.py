@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from yudo._errors import FitError
 from yudo._inference.attempt import Attempt
 from yudo._inference.failures import explain
@@ -24,10 +26,22 @@ def explore(
             continue
         is_leading = parent.value >= attempts[0].value - 1e-3
         for face in parent.face.faces(all_edges=not parent.is_peak and is_leading):
-            if face.key not in seen:
+            if face.key not in seen and (face.family.built_in or _ran_towards(parent, face)):
                 seen.add(face.key)
                 attempts.append(solve(face, None if face.family.built_in else parent.estimates, floor))
     return attempts
+
+
+def _ran_towards(parent: Attempt, face: Likelihood) -> bool:
+    """Whether a climb was heading for this edge. One that lay on a level ridge would reach it too, but not as its one maximum."""
+    if parent.climb is None or parent.objective is None:
+        return False
+    ((name, edge),) = face.path[-1].at.items()
+    part = next(part for part in parent.objective.coordinates.parts if part.name == name)
+    drift = (parent.climb.theta - parent.climb.trail[0])[part.span.start]
+    return bool(
+        drift * np.sign(part.link.inverse(np.float64(edge))) > 4 or abs(parent.climb.theta[part.span.start]) > 12
+    )
 
 
 def best_regular(attempts: list[Attempt]) -> Attempt | None:

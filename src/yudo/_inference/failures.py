@@ -29,6 +29,8 @@ def refuse_hopeless(likelihood: Likelihood) -> None:
         return
     if family.support.ndim:
         y = sample.chunks[0].y
+        if np.ptp(y[:50], axis=0).min() > 0:
+            return
         if any(param.link is CHOLESKY for param in likelihood.free) and len(likelihood.free) > 1:
             if (flat := np.flatnonzero(y.min(axis=0) == y.max(axis=0))).size:
                 raise FitError(f"Column {flat[0]} is constant, so its variance is 0 and there is no maximum. Drop it.")
@@ -54,7 +56,7 @@ def explain(attempts: list[Attempt]) -> str:
     )
     assert found.objective is not None
     coefficients, parameters = _runaways(found.objective, climb)
-    if climb.ending is Ending.PLATEAU and coefficients:
+    if climb.ending is Ending.PLATEAU and coefficients and not parameters:
         return (
             f"The coefficients {listing(coefficients)} have no finite estimate: their columns separate the outcomes "
             "(for some rows or levels, every outcome is at the same extreme), so the likelihood rises for ever as they "
@@ -125,5 +127,7 @@ def _runaways(objective: Objective, climb: Climb) -> tuple[list[str], list[str]]
         sizes = np.abs(to_coefficients @ move.reshape(part.width, -1).T).max(axis=1)
         sizes /= np.sqrt((to_coefficients * to_coefficients).sum(axis=1))
         terms = [part.predictor.names[i] for i in np.argsort(-sizes) if sizes[i] > sizes.max() / 20]
-        coefficients += [f"{name}.{term}" for term in terms if term != INTERCEPT or len(terms) == 1]
+        coefficients += [f"{name}.{term}" for term in terms if term != INTERCEPT]
+        if terms == [INTERCEPT]:
+            parameters.append(f"{name} runs off in every row")
     return coefficients, parameters

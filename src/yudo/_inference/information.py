@@ -1,7 +1,7 @@
 """The covariance of the estimates: from the information, or by the sandwich for a model in doubt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from yudo._models.starts import starting_points
 from yudo._numerics.arrays import Array, Params
 from yudo._numerics.expansion import Expansion
 from yudo._numerics.lazy import cached_property
+from yudo._numerics.quadrature import probability_rule
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,23 @@ class Information:
         )
 
     @cached_property
+    def walls(self) -> dict[str, int]:
+        """The parameters of a user's function that were found to be an end of its support, as in `Param.end`."""
+        climb, objective = self._best.climb, self._best.objective
+        if not (climb and climb.walls and objective):
+            return {}
+        return {part.name: side for part in objective.coordinates.parts if (side := climb.walls[part.span.start])}
+
+    @cached_property
     def _regular_face(self) -> Likelihood:
         """The best face, with any parameter that a closed form put on an edge or an end held there."""
         face, estimates = self._best.face, self._best.estimates
-        if self._best.objective is not None:
+        if self._best.objective is not None and not self.walls:
             return face
         held = {
             name: estimates[name] - face.offset_of(param)
             for name, param in face.constants.items()
-            if param.end or estimates[name] in param.edges
+            if param.end or name in self.walls or estimates[name] in param.edges
         }
         return face.fixing(held) if held else face
 
@@ -61,7 +70,7 @@ class Information:
         face, climb, objective = self._regular_face, self._best.climb, self._best.objective
         if not face.free or self._best.is_redundant:
             return None
-        if objective is None or climb is None:
+        if objective is None or climb is None or self.walls:
             coordinates, thetas = starting_points((face.reduced.sketch or (face.reduced,))[0])
             objective = objective_for(face.reduced, coordinates)
             theta, here = coordinates.placed(thetas[0], self._best.estimates), None
@@ -69,7 +78,7 @@ class Information:
                 raise FitError("This needs an interior maximum, but some of the estimates lie on the boundary.")
         else:
             theta, here = climb.theta, climb.expansion
-        if face.is_kinked:
+        if face.is_kinked or (climb and climb.walls and not self.walls):
             return objective, theta, self._outer_product(objective, theta)
         # The climb's last expansion lies one step short of the maximum, which a small sample can notice.
         if here is None or here.value == -np.inf or here.step(1.0, objective.metric)[1] > 1e-14 * objective.mass:
@@ -79,14 +88,24 @@ class Information:
         return objective, theta, here
 
     def _outer_product(self, objective: Objective, theta: Array) -> Expansion:
-        """At a kink the Hessian is zero or infinite, but the scores' outer product still estimates the information."""
-        first = Expansion(self._best.value, np.zeros(len(theta)))
+        """At a kink the Hessian is zero or infinite, but the information is also the variance of the scores."""
+        first, likelihood = Expansion(self._best.value, np.zeros(len(theta))), objective.likelihood
+        can_simulate = likelihood.family.built_in and not likelihood.sample.is_censored
+        levels, chances = (rule[1::2] for rule in probability_rule())
 
         def products(block: Chunk) -> tuple[Any]:
-            scores = _dense(objective.scores(theta, first, block))
-            return (scores.T @ (block.frequencies[:, None] * scores),)
+            versions = [(block, 1.0)]
+            if can_simulate:
+                values = likelihood.known(block) | objective.row_values(theta, block)
+                ys = likelihood.family.quantile(levels[:, None], **values) + np.zeros(len(block))
+                versions = [(replace(block, y=y), 2 * chance) for y, chance in zip(ys, chances, strict=True)]
+            total = np.zeros((len(theta), len(theta)))
+            for rows, chance in versions:
+                scores = _dense(objective.scores(theta, first, rows))
+                total += chance * scores.T @ (block.frequencies[:, None] * scores)
+            return (total,)
 
-        return Expansion(first.value, first.gradient, objective.likelihood.sample.fold(products, 2**13)[0])
+        return Expansion(first.value, first.gradient, likelihood.sample.fold(products, 2**13)[0])
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -117,6 +136,11 @@ class Information:
         if self.local is None:
             return self.covariance
         expansion, scores, sample = self.local[2], self.scores(), self.rows.sample
+        if self.rows.is_kinked:
+            # If the model is wrong, so is its information: the curvature must come from the density of residuals.
+            objective, theta, _ = self.local
+            rounded = objective.on(objective.likelihood.smoothed(0.7 * max(sample.total, 2) ** (-1 / 3)))
+            expansion = rounded.expand(theta, rounded.expand(theta))
         block_rows = self.rows.block_rows(8)
         if clusters is None:
 
@@ -143,11 +167,10 @@ class Information:
         estimates = objective.coordinates.estimates(theta)
         names: dict[str, str] = {}
         blocks = []
-        for part in objective.coordinates.parts:
-            if self._best.face.original_name(part.name):
-                names |= {key: str(self._best.face.original_name(key)) for key in part.keys}
-                of_part = _dense(part.jacobian(theta))
-                blocks.append(np.pad(of_part, ((0, 0), (part.span.start, len(theta) - part.span.stop))))
+        for keys, span, derivatives in objective.coordinates.jacobians(theta):
+            if self._best.face.original_name(keys[0]):
+                names |= {key: str(self._best.face.original_name(key)) for key in keys}
+                blocks.append(np.pad(_dense(derivatives), ((0, 0), (span.start, len(theta) - span.stop))))
         jacobian = np.vstack(blocks) if blocks else np.zeros((0, len(theta)))
         # Dividing out each row's size keeps the squares finite in any units.
         sizes = np.abs(jacobian).max(axis=1)

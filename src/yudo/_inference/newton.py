@@ -47,6 +47,8 @@ class Climb:
     history: list[float]
     #: The last expansion, within a negligible step of the result.
     expansion: Expansion
+    #: For a peak that has no derivatives: for each coordinate, −1 or +1 if it is a lower or an upper end, else 0.
+    walls: tuple[int, ...] | None = None
 
     @property
     def theta(self) -> Array:
@@ -74,6 +76,8 @@ def is_at_peak(surface: Surface, here: Expansion, step: Array, decrement: float,
     return (
         decrement < slack * tolerance(surface, here.value)
         and here.is_peaked
+        and not here.is_cramped
+        and (here.frame is None or here.spectrum[0][0] > 3 * surface.noise(here.value))
         and surface.reach(step) < _NEAR
         and here.widest(surface.metric) < 3e3 / math.sqrt(nats(surface))
     )

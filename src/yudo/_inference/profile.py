@@ -12,12 +12,14 @@ from yudo._errors import FitError
 from yudo._families.family import Param, Role
 from yudo._inference.attempt import Attempt, attempt
 from yudo._inference.crossing import Probe, crossing, signed_root
+from yudo._inference.effects import attempt_any
 from yudo._inference.faces import explore
 from yudo._inference.information import Information
 from yudo._inference.newton import Ending
 from yudo._inference.ridge import Ridge
 from yudo._inference.search import Maximum
 from yudo._models.coordinates import Coordinate
+from yudo._models.effects.spreads import Spread
 from yudo._models.likelihood import Likelihood, split_key
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import NUMPY, Array, Numbers, Params
@@ -42,7 +44,7 @@ def _is_rising(found: Attempt) -> bool:
 
 
 def _refit(face: Likelihood, start: Params | None, floor: float, *, thorough: bool) -> Attempt:
-    return attempt(face, "auto", start, thorough=thorough, floor=floor)
+    return attempt_any(face, "auto", start, thorough=thorough, floor=floor)
 
 
 class Profiler:
@@ -50,8 +52,8 @@ class Profiler:
         self._maximum, self._information = maximum, information
         self._likelihood = maximum.stand_in or maximum.likelihood.reduced
         self._height = maximum.best.climb.value if maximum.best.climb else maximum.best.value
-        #: Refitting a mixture from fresh starts would swap its components, so it is profiled along its ridges only.
-        self._can_refit = maximum.likelihood.family.has_own_starts
+        #: Refitting a mixture from fresh starts would swap its components, and a mixed model is dear: they keep to ridges.
+        self._can_refit = maximum.likelihood.family.has_own_starts and not maximum.likelihood.has_effects
 
     @cached_property
     def _attempts(self) -> list[Attempt]:
@@ -93,6 +95,8 @@ class Profiler:
     def _is_end_point(self, param: Param) -> bool:
         """Whether the estimate is the least or the greatest value, and so follows a law of its own."""
         best = self._maximum.best
+        if param.name in self._information.walls:
+            return True
         return bool(param.end) and ((best.climb is None and not best.face.path) or param.name in dict(best.face.key))
 
     def _by_refitting(self, param: Param, level: float) -> Interval:
@@ -115,7 +119,9 @@ class Profiler:
             for is_second_look in (False, True):
                 solve = functools.partial(_refit, thorough=is_second_look)
                 attempts = explore(fixed, solve, start)
-                root = signed_root(self._height - max(found.value for found in attempts))
+                root = signed_root(
+                    self._height - max(a.value for a in attempts if a.value < math.inf or not a.face.path)
+                )
                 # Well beyond the level, the climb may just have lost the ridge.
                 if root < 1.3 * goal or attempts[0].climb is None or _is_rising(attempts[0]):
                     break
@@ -131,7 +137,7 @@ class Profiler:
         ends = []
         for side in (-1, 1):
             edge = link.low if side < 0 else link.high
-            if estimate == edge or (self._is_end_point(param) and side != param.end):
+            if estimate == edge or (self._is_end_point(param) and side != (param.end or self._information.walls[name])):
                 ends.append(estimate)
                 continue
             if self._edge_is_inside(name, edge, drop):
@@ -146,7 +152,7 @@ class Profiler:
         return ends[0], ends[1]
 
     def _edge_is_inside(self, name: str, edge: float, drop: float) -> bool:
-        if not self._likelihood.family.limits:
+        if not (self._likelihood.family.limits and self._can_refit):
             return False
         return any((name, edge) in found.face.key and found.value > self._height - drop for found in self._attempts)
 
@@ -180,10 +186,31 @@ class Profiler:
         ends = []
         for found in self._within(drop):
             assert found.objective is not None
+            for spread in getattr(found.objective.coordinates, "spreads", ()):
+                for own in spread.estimates(found.climb.theta):  # type: ignore[union-attr]
+                    if found.face.original_name(own) == key:
+                        return self._of_spread(found, spread, own, drop)
             for part in found.objective.coordinates.parts:
                 if found.face.original_name(part.name) == split_key(key)[0]:
                     ends += self._of_coordinate(found, part, split_key(key)[1], place, drop)
         return min(ends), max(ends)
+
+    def _of_spread(self, found: Attempt, spread: Spread, key: str, drop: float) -> tuple[float, float]:
+        """The interval of a random effect's sd, or of a correlation."""
+        ridge = self._ridge(found, drop)
+        if spread.width == 1:
+            weights = np.zeros(len(ridge.anchor))
+            unit = abs(spread.root(np.ones_like(weights))[0, 0])
+            weights[spread.span] = math.copysign(unit, ridge.anchor[spread.span.start])
+            low, high = ridge.extremes(weights)[0]
+            return max(low, 0.0), high
+        is_sd = list(spread.estimates(ridge.anchor)).index(key) < spread.width
+        # At zero an sd has a kink but its square does not, and a singular factor must be nudged to have a slope at all.
+        ridge.nudge(spread.span)
+        ends = ridge.extremes(lambda theta: float(spread.estimates(theta)[key] ** (2 if is_sd else 1)))[0]
+        estimate = found.estimates[key]
+        low, high = np.sqrt(np.maximum(ends, 0)) if is_sd else np.clip(ends, -1, 1)
+        return min(0.0 if is_sd and low < 1e-3 * high else low, estimate), max(high, estimate)
 
     def _of_coordinate(
         self, found: Attempt, part: Coordinate, term: str, place: tuple[int, ...], drop: float
@@ -242,7 +269,14 @@ class Profiler:
 
             ridge = self._ridge(found, drop)
             ends = ridge.extremes(of_theta)[0]
-            values += ends if ends[0] < ends[1] else ridge.step_extremes(of_theta)
+            values += ends
+            if not -math.inf < ends[0] < ends[1] < math.inf:
+                around = np.array(ridge.step_extremes(of_theta))
+                # Past a pole, a function comes back from the other side.
+                has_pole = ends[0] < ends[1] and np.any(
+                    (around < ends[0] - 1e-2 * abs(ends[0])) | (around > ends[1] + 1e-2 * abs(ends[1]))
+                )
+                values += [-math.inf, math.inf] if has_pole else list(around)
         # An end point moves by its own, wider law.
         for name, param in self._likelihood.constants.items():
             if self._is_end_point(param) and not self._maximum.edges:

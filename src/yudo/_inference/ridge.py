@@ -39,7 +39,7 @@ def _derivatives(f: Target, theta: Array, frame: Array | None) -> tuple[float, A
     return float(values[0]), stencil.gradient(values, size) / length, hessian
 
 
-class _Tethered:
+class Tethered:
     """The log-likelihood less (f − target)² / (2 give²)."""
 
     def __init__(self, objective: Objective, f: Target, target: float, give: float) -> None:
@@ -103,6 +103,14 @@ class Ridge:
             self.anchor, self._value = climb.trail[late], climb.history[late]
             self._near = objective.expand(self.anchor, objective.expand(self.anchor))
 
+    def nudge(self, span: slice) -> None:
+        """Move any of these coordinates that is exactly zero by a tenth of its standard error."""
+        zeros = np.flatnonzero(self.anchor[span] == 0) + span.start
+        if len(zeros):
+            self.anchor = self.anchor.copy()
+            self.anchor[zeros] = 0.1 * np.linalg.norm(self._near.root[zeros], axis=1)
+            self._value = self._objective.value(self.anchor)
+
     def extremes(self, f: Target) -> tuple[list[float], list[bool]]:
         """The least and greatest f within the drop, and whether the likelihood does fall that far on each side."""
         value, gradient, _ = _derivatives(f, self.anchor, self._near.frame)
@@ -136,7 +144,7 @@ class Ridge:
             before, theta, near = min(visited, key=lambda visit: abs(visit[0].x - x))
             give = _GIVE * scale
             # The likelihood pulls back with a force of about goal / scale, so aim past x by as much as that stretches.
-            tethered = _Tethered(self._objective, f, side * (x + _GIVE * give * self._goal), give)
+            tethered = Tethered(self._objective, f, side * (x + _GIVE * give * self._goal), give)
             move = side * direction * (x - before.x)
             if np.abs(move * tethered.metric).max() < 0.5 and tethered.value(theta + move) > tethered.value(theta):
                 theta = theta + move
@@ -154,4 +162,7 @@ class Ridge:
             return found
 
         x, is_crossed = crossing(probe, start, scale, self._goal)
+        if min(abs(visit[0].root - self._goal) for visit in visited) > 0.02 and x - start.x > 20 * scale:
+            # The function ran away while the likelihood stayed high.
+            return side * math.inf, False
         return side * x, is_crossed

@@ -7,6 +7,7 @@ import numpy as np
 
 from yudo._families.mixtures.mixture import Mixture
 from yudo._inference.attempt import Attempt, attempt, closed_form, refined
+from yudo._inference.effects import attempt_any
 from yudo._inference.faces import choose, explore
 from yudo._inference.failures import refuse_hopeless
 from yudo._inference.mixtures.search import maximise_mixture
@@ -46,6 +47,7 @@ class Maximum:
             edges = (0.0,) if param.link.ndim == 1 else param.edges
             if value is not None and any(np.any(value == edge) for edge in edges):
                 moved.add(face.original_name(param.name) or param.name)
+        moved |= {str(face.original_name(key)) for key in self.best.edges}
         return moved | (set(self.estimates) if self.best.is_redundant else set())
 
     @property
@@ -64,14 +66,14 @@ def maximise(
             starting_points(likelihood)[0].check_start(start)
         return Maximum(likelihood, maximise_mixture(likelihood, method, start, np.random.default_rng(seed)))
     if method in ("em", "elbo"):
-        raise ValueError(f"method={method!r} is for models with latent variables, which this one does not have.")
+        raise ValueError(f"method={method!r} is for latent variables in a Mixture or a Latent model. Use 'auto'.")
     if method == "exact":
         raise ValueError(f"This {likelihood.family.name} model has no closed-form maximum. Use method='auto'.")
     whole = likelihood.reduced
-    sketch, is_faithful = whole.sketch or (whole, False)
+    sketch, is_faithful = (not whole.has_effects and whole.sketch) or (whole, False)
     if start or any(param.ndim for param in likelihood.free):
         _check_iterable(sketch, start or {})
-    attempts = explore(sketch, lambda face, given, floor: attempt(face, method, given, floor=floor), start)
+    attempts = explore(sketch, lambda face, given, floor: attempt_any(face, method, given, floor=floor), start)
     if sketch is whole:
         return Maximum(likelihood, choose(attempts))
     if is_faithful:

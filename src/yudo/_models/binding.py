@@ -84,6 +84,10 @@ def bind(model: Model, rows: Rows) -> Likelihood:
             )
         )
     likelihood = Likelihood(family, fixed, sample, predictors)
+    if likelihood.has_effects and (likelihood.is_kinked or any(p.ndim or p.end for p in likelihood.free)):
+        raise ValueError(
+            f"Random effects need a smooth density whose parameters are single numbers, which {family.name} lacks."
+        )
     return _centred(likelihood) if family.built_in else examined(likelihood, rows)
 
 
@@ -113,6 +117,8 @@ def _check_support(family: Family, known: Params, sample: Sample, y: Array, rows
             is_whole = not support.discrete or all(sample.map(lambda block: np.array_equal(block.y, np.rint(block.y))))
             if is_whole and support.spans(ends).all() and not (sample.low < low or sample.high > high):
                 return
+        if support.ndim and not (support.discrete or support.sums_to_one) and support.spans(ends).all():
+            return
         upper, impossible = y, ~support.contains(y)
     else:
         upper = rows.upper

@@ -1,6 +1,7 @@
 """The unconstrained vector θ that a search moves, and what it means in terms of parameters and coefficients."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,6 +143,11 @@ class Coordinates:
             else:
                 estimates[part.name] = part.constant(NUMPY, theta) + part.origin
         return estimates
+
+    def jacobians(self, theta: Array) -> Iterator[tuple[list[str], slice, Any]]:
+        """Names of estimates, the part of θ that they depend on, and their derivatives by it."""
+        for part in self.parts:
+            yield part.keys, part.span, part.jacobian(theta)
 
     def placed(self, theta: Array, estimates: Params) -> Array:
         """θ with some estimates replaced: the inverse of `estimates`. Values out of range give NaN."""

@@ -119,19 +119,29 @@ class CustomFamily(Family):
         return self.whole_term(**{name: value for name, value in params.items() if takes_all or name in named})
 
     def _one_at_a_time(self, function: Callable[..., Numbers], params: Params) -> Numbers:
-        """Call `function` for each set in a batch. A batched value has axes (set, row) ahead of its own."""
+        """Call `function` for each set in a batch. A batched value has batch axes and then one of rows ahead of its own."""
         if self.backend == "jax":
             import jax
 
             function = jax.enable_x64(True)(function)
-        batched = [p.name for p in self.params if p.name in self.initial and np.ndim(params[p.name]) == p.ndim + 2]
-        if not batched:
+        batches = {
+            p.name: np.shape(params[p.name])[: max(np.ndim(params[p.name]) - p.ndim - 1, 0)]
+            for p in self.params
+            if p.name in self.initial
+        }
+        if not (batch := np.broadcast_shapes(*batches.values())):
             return function(**params)
+        spread = {
+            name: np.broadcast_to(params[name], batch + params[name].shape[len(own) :])
+            for name, own in batches.items()
+            if own
+        }
 
-        def one_set(i: int) -> Params:
-            return {name: value[0] if len(value := params[name][i]) == 1 else value for name in batched}
+        def one_set(place: tuple[int, ...]) -> Params:
+            return {name: value[0] if len(value := values[place]) == 1 else value for name, values in spread.items()}
 
-        return np.array([function(**params | one_set(i)) for i in range(len(params[batched[0]]))])
+        results = np.array([function(**params | one_set(place)) for place in np.ndindex(batch)])
+        return results.reshape(batch + results.shape[1:])
 
     def sample(self, rng: np.random.Generator, size: tuple[int, ...], /, **params: Numbers) -> Numbers:
         raise TypeError("A Custom model gives only its log-likelihood, so it cannot be sampled.")

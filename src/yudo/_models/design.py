@@ -1,12 +1,13 @@
 """Design matrices: standardised so that no scaling of a column matters, and sparse where a factor has many levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from yudo._data.rows import Rows
 from yudo._errors import FitError, listing
+from yudo._models.effects.terms import Effect, Members, build_effects
 from yudo._models.formula import INTERCEPT, Block, Formula, expand
 from yudo._numerics.arrays import Array
 from yudo._numerics.expansion import symmetric_factor
@@ -14,6 +15,7 @@ from yudo._numerics.threads import parallel_map, spans
 
 #: A term with more cells than this is stored sparsely.
 _DENSEST = 40
+_MOST_BESIDE_EFFECTS = 500
 #: A column is collinear if the others explain it to this share of its spread.
 _COLLINEAR = 1e-10
 
@@ -25,11 +27,14 @@ class Design:
     dense: Array
     sparse: Any = None
     offset: Array | None = None
+    #: For each random effect.
+    members: tuple[Members, ...] = ()
 
     def __getitem__(self, rows: Array | slice) -> "Design":
         sparse = None if self.sparse is None else self.sparse[rows]
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
-        return Design(dense, sparse, None if self.offset is None else self.offset[rows])
+        offset = None if self.offset is None else self.offset[rows]
+        return Design(dense, sparse, offset, tuple(members[rows] for members in self.members))
 
     def times(self, theta: Array) -> Array:
         """Xθ, for coordinates along the last axis of `theta`."""
@@ -73,6 +78,7 @@ class Predictor:
     #: The largest size of each standardised column.
     peaks: Array
     n_dense: int
+    effects: tuple[Effect, ...] = ()
 
     @property
     def is_sparse(self) -> bool:
@@ -88,6 +94,19 @@ class Predictor:
 
 
 def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
+    predictor, design = _fixed_part(formula, rows, slot)
+    if not (built := [pair for bar in formula.bars for pair in build_effects(bar, rows)]):
+        return predictor, design
+    effects, members = zip(*built, strict=True)
+    labels = [effect.label(i) for effect in effects for i in range(len(effect.names))]
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"The formula for {slot} has the same random effect twice. Note that (x|g) includes (1|g).")
+    if len(predictor.names) > _MOST_BESIDE_EFFECTS:
+        raise ValueError(f"A formula with random effects may have {_MOST_BESIDE_EFFECTS} fixed coefficients at most.")
+    return replace(predictor, effects=effects), replace(design, members=members)
+
+
+def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
     states: dict[str, dict[str, Any]] = {}
     blocks, offset = expand(formula, rows, states)
     names = [name for block in blocks for name in block.names]
@@ -137,10 +156,11 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
         return [column for block in blocks for column in block.columns(rows)]
 
     # Any centre and unit will do, so a thin slice of the rows chooses them.
-    thin = columns(slice(0, n, n // 2000 + 1))
+    thin = columns(slice(0, n, n // 500 + 1))
     has_intercept = names[0] == INTERCEPT
-    centres = np.array([np.mean(column) if has_intercept and np.ndim(column) else 0.0 for column in thin])
-    units = np.array([np.abs(column - centre).mean() or 1.0 for column, centre in zip(thin, centres, strict=True)])
+    centres = np.array([np.median(column) if has_intercept and np.ndim(column) else 0.0 for column in thin])
+    gaps = [np.abs(column - centre) for column, centre in zip(thin, centres, strict=True)]
+    units = np.array([np.median(gap) or np.max(gap) or 1.0 for gap in gaps])
     dense = np.empty((size, n))
     parts = spans(n, max(2**19 // size, 4 * size))
 
@@ -152,14 +172,15 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
         return _peaks(part)
 
     peaks = np.max(parallel_map(fill, parts), axis=0)
-    # Columns that are well apart on some rows, and have no wild values elsewhere, are well apart on all.
+    # Columns that are well apart on the ordinary rows are apart on all, and wild rows must not set the units.
     some = dense[:, :: n // (200 * size) + 1]
-    gram = some @ some.T / some.shape[1]
+    some = some[:, np.abs(some).max(axis=0) < 100]
+    gram = some @ some.T / max(some.shape[1], 1)
     transform = np.diag(1 / units)
     transform[0] -= centres / units
     spread = np.sqrt(np.diag(gram))
     rounding = 1e-14 * np.abs(centres) / units
-    is_tame = np.all((spread > 0.1) & (spread < 100) & (peaks < 1e4) & (rounding < 1e-4))
+    is_tame = np.all((spread > 0.03) & (rounding < 1e-4))
     if is_tame and np.linalg.eigvalsh(gram / spread / spread[:, None])[0] > 1e-3:
         return dense, transform, peaks
 

@@ -28,6 +28,7 @@ class Formula:
     #: Each term is the product of its factors; the intercept has none.
     terms: tuple[tuple[Expression, ...], ...]
     offsets: tuple[Expression, ...]
+    bars: tuple["Bar", ...] = ()
 
     @property
     def factors(self) -> list[Expression]:
@@ -35,7 +36,46 @@ class Formula:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for factor in self.factors for column in factor.columns))
+        factors = [*self.factors, *(factor for bar in self.bars for factor in (*bar.varying.factors, *bar.factors))]
+        return list(dict.fromkeys(column for factor in factors for column in factor.columns))
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A term (varying | factors): coefficients that differ between the groups that the factors make together."""
+
+    varying: Formula
+    factors: tuple[Expression, ...]
+    is_correlated: bool
+
+    @property
+    def group(self) -> str:
+        return ":".join(factor.text for factor in self.factors)
+
+
+def _without_bars(text: str) -> tuple[str, list[Bar]]:
+    """The fixed part of a formula, and its random effects, which the formula library does not know."""
+    fixed, bars, depth, done, opened, bar = "", [], 0, 0, 0, None
+    for token in re.finditer(r"""`[^`]*`|'[^']*'|"[^"]*"|\|\|?|[()]""", text):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if token[0] == "(" and depth == 1:
+            opened, bar = token.start(), None
+        elif token[0].startswith("|"):
+            if depth != 1 or bar:
+                raise ValueError(f"In the formula {text[:200]!r}, write each random effect as its own term (x|group).")
+            bar = token
+        elif token[0] == ")" and depth == 0 and bar:
+            before = text[done:opened].rstrip()
+            if not before.endswith(("+", "~")) or text[token.end() :].lstrip()[:1] not in ("", "+", "-"):
+                raise ValueError(f"In the formula {text[:200]!r}, a random effect must be added on its own.")
+            varying, groupings = (
+                parse_formula(f"~ {part}") for part in (text[opened + 1 : bar.start()], text[bar.end() : token.start()])
+            )
+            if varying.offsets or not any(groupings.terms):
+                raise ValueError(f"In the formula {text[:200]!r}, a random effect is (terms|column).")
+            bars += [Bar(varying, factors, bar[0] == "|") for factors in groupings.terms if factors]
+            fixed, done, bar = fixed + (before[:-1] if before.endswith("+") else before + " 1"), token.end(), None
+    return fixed + text[done:], bars
 
 
 @functools.lru_cache(maxsize=128)
@@ -47,11 +87,12 @@ def parse_formula(text: str) -> Formula:
         raise ValueError(f"The formula is longer than the limit of {LONGEST_FORMULA:,} characters.")
     parser = DefaultFormulaParser(feature_flags=set())
     expression = functools.cache(Expression)
+    fixed, bars = _without_bars(text)
     terms, offsets = [], []
     try:
-        if _most_terms(parser.get_ast(text)) > MOST_TERMS:
+        if _most_terms(parser.get_ast(fixed)) > MOST_TERMS:
             raise ValueError(f"The formula expands past the limit of {MOST_TERMS:,} terms.")
-        for term in sorted(parser.get_terms(text).root, key=lambda term: term.degree):
+        for term in sorted(parser.get_terms(fixed).root, key=lambda term: term.degree):
             if any(factor.eval_method.value == "literal" and factor.expr != "1" for factor in term.factors):
                 raise ValueError(f"A formula's terms cannot be scaled, as in {term}. Use I(...) for arithmetic.")
             named = [factor for factor in term.factors if factor.eval_method.value != "literal"]
@@ -70,7 +111,7 @@ def parse_formula(text: str) -> Formula:
         raise ValueError(f"Cannot read the formula {text[:200]!r}: {reason}") from None
     if not terms:
         raise ValueError(f"The formula {text!r} has no terms to estimate.")
-    return Formula(text, tuple(terms), tuple(offsets))
+    return Formula(text, tuple(terms), tuple(offsets), tuple(bars))
 
 
 def _most_terms(node: Any) -> float:

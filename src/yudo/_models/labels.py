@@ -21,7 +21,7 @@ def learn_labels(family: Family, fixed: Params, rows: Rows) -> tuple[Family, Arr
     if isinstance(family, Categorical):
         return _learn_categories(family, fixed, rows)
     if isinstance(family, Bernoulli) and (family.labels or isinstance(rows.y, Labels)):
-        return _learn_success(family, rows)
+        return learn_success(family, rows)
     if isinstance(family, Multinomial) and rows.y.ndim == 2:
         totals = as_numbers(rows.y, rows.name).sum(axis=1)
         if family.totals is not None and np.any(wrong := totals != family.totals.low):
@@ -71,7 +71,7 @@ def _one_hot_codes(rows: Array, width: int) -> Array:
     return np.where((np.count_nonzero(rows, axis=1) == 1) & (rows.max(axis=1) == 1), rows.argmax(axis=1), -1)
 
 
-def _learn_success(family: Bernoulli, rows: Rows) -> tuple[Family, Array]:
+def learn_success(family: Bernoulli, rows: Rows) -> tuple[Family, Array]:
     column = as_labels(rows.y).seen()
     if len(column.levels) > 2:
         raise DataError(f"Bernoulli takes two labels, but {rows.name} has {listing(column.levels)}. Try Categorical.")

@@ -73,6 +73,10 @@ class Likelihood:
         """The free parameters that are one number, the same for all rows."""
         return {param.name: param for param in self.free if param.name not in self.predictors and not param.ndim}
 
+    @property
+    def has_effects(self) -> bool:
+        return any(predictor.effects for predictor in self.predictors.values())
+
     def known(self, block: Chunk) -> Params:
         return self.fixed | {name: block.columns[name] for name in self.per_row}
 

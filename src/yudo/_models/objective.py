@@ -22,6 +22,8 @@ class Objective:
 
     #: Whether a gradient alone costs much less than a full expansion.
     has_cheap_gradient = True
+    #: Set where a function has been seen to lose more digits than the size of its value explains.
+    measured_noise = 0.0
 
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
         self.likelihood, self.coordinates = likelihood, coordinates
@@ -40,7 +42,7 @@ class Objective:
 
     def noise(self, value: float) -> float:
         """The rounding error to expect in a value."""
-        return 4 * EPSILON * (abs(value) + self.mass)
+        return max(4 * EPSILON * (abs(value) + self.mass), self.measured_noise)
 
     def values(self, thetas: Array) -> Array:
         """The log-likelihood at each row of `thetas`; −∞ wherever it is not a finite number."""

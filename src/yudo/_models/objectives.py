@@ -8,7 +8,10 @@ from yudo._models.regression import RegressionObjective, has_exact_derivatives
 
 
 def objective_for(likelihood: Likelihood, coordinates: Coordinates) -> Objective:
-    if likelihood.predictors or has_exact_derivatives(likelihood):
+    support = likelihood.family.support
+    if likelihood.predictors or (
+        has_exact_derivatives(likelihood) and (support.discrete or support.ndim or likelihood.per_row)
+    ):
         return RegressionObjective(likelihood, coordinates)
     if getattr(likelihood.family, "backend", None) == "jax":
         return JaxObjective(likelihood, coordinates)

@@ -22,7 +22,7 @@ class RegressionObjective(Objective):
         #: For each linear predictor, the parameter that it belongs to.
         self._owners = [part for part in coordinates.parts for _ in range(part.width)]
         self._is_sparse = any(predictor.is_sparse for predictor in likelihood.predictors.values())
-        self._units = np.concatenate([np.broadcast_to(part.unit, part.shape).ravel() for part in coordinates.parts])
+        self.units = np.concatenate([np.broadcast_to(part.unit, part.shape).ravel() for part in coordinates.parts])
         self._metric = np.array([self.metric[part.span.start] for part in self._owners])
         is_exact = has_exact_derivatives(likelihood)
         self.has_cheap_gradient = is_exact or len(self._owners) > 2
@@ -48,13 +48,16 @@ class RegressionObjective(Objective):
     def _fold(self, function: Any) -> tuple[Any, ...]:
         return self.likelihood.sample.fold(function, self._rows, threads=self.likelihood.family.built_in)
 
-    def values(self, thetas: Array) -> Array:
-        def total(block: Chunk, theta: Array) -> Any:
-            if self._is_exact(block):
-                return block.total(self._exactly(self._predictors(theta, block), block)[0])
-            return block.total(self.likelihood.terms(block, self.row_values(theta, block)))
+    def terms(self, predictors: list[Array], block: Chunk) -> Any:
+        """Each row's log-likelihood, from one array (…, width, rows) of standardised predictors for each parameter."""
+        if self._is_exact(block):
+            return self._exactly(predictors, block)[0]
+        return self.likelihood.terms(block, self._natural(predictors))
 
-        totals = self._fold(lambda block: tuple(total(block, theta) for theta in thetas))
+    def values(self, thetas: Array) -> Array:
+        totals = self._fold(
+            lambda block: tuple(block.total(self.terms(self._predictors(t, block), block)) for t in thetas)
+        )
         return np.array([finite_or_impossible(total + self.likelihood.constant) for total in totals])
 
     def _is_exact(self, block: Chunk) -> bool:
@@ -76,29 +79,38 @@ class RegressionObjective(Objective):
         count = len(steps)
         moves = stencil.offsets(count, order) @ steps.T
         cuts = np.cumsum([len(u) for u in predictors])[:-1]
-        moved = [u + move[:, :, None] for u, move in zip(predictors, np.split(moves, cuts, axis=1), strict=True)]
-        terms = np.broadcast_to(self.likelihood.terms(block, self._natural(moved)), (len(moves), len(block)))
-        per_unit = np.linalg.inv(steps) / self._units
-        gradient = per_unit.T @ stencil.gradient(terms, count)
+        batch = np.broadcast_shapes(*(u.shape[:-2] for u in predictors))
+        moves = moves.reshape(len(moves), *[1] * len(batch), count, 1)
+        moved = [u + move for u, move in zip(predictors, np.split(moves, cuts, axis=-2), strict=True)]
+        shape = (*batch, len(block))
+        terms = np.broadcast_to(self.likelihood.terms(block, self._natural(moved)), (len(moves), *shape))
+        terms, per_unit = terms.reshape(len(moves), -1), (np.linalg.inv(steps) / self.units).T
+        value, gradient = terms[0].reshape(shape), (per_unit @ stencil.gradient(terms, count)).reshape(count, *shape)
         if order == 1:
-            return terms[0], gradient, None
-        hessian = per_unit.T @ (per_unit.T @ stencil.hessian(terms, count).reshape(count, -1)).reshape(count, count, -1)
-        return terms[0], gradient, hessian
+            return value, gradient, None
+        hessian = per_unit @ (per_unit @ stencil.hessian(terms, count).reshape(count, -1)).reshape(count, count, -1)
+        return value, gradient, hessian.reshape(count, count, *shape)
 
-    def _derivatives(self, theta: Array, block: Chunk, basis: Basis, order: int) -> tuple[Any, Any, Any]:
-        """Each row's log-likelihood, and its derivatives by the predictors on their link scales."""
-        predictors = self._predictors(theta, block)
+    def derivatives(self, predictors: list[Array], block: Chunk, basis: Basis, order: int) -> tuple[Any, Any, Any]:
+        """`terms`, and their derivatives by the predictors on their link scales."""
         if self._is_exact(block):
             return self._exactly(predictors, block)
         return self._by_differences(predictors, block, basis.steps, order)
+
+    def adapted(self, basis: Basis, bend: Array) -> tuple[Basis, bool]:
+        """The stencil that suits rows whose curvatures in the predictors add up to `bend`."""
+        wanted = max(1e-7, 1e5 * self.measured_noise / self.mass)
+        if smoothing := self.likelihood.family.smoothing:
+            wanted = min(wanted, 0.1 * smoothing / self.likelihood.sample.size)
+        return basis.adapted(*np.linalg.eigh(basis.steps.T @ bend @ basis.steps / self.mass), wanted, self._metric)
 
     def _designs(self, block: Chunk) -> list[Design]:
         ones = Design(np.ones((1, len(block))))
         return [block.columns.get(part.name, ones) for part in self._owners]
 
     def _sums(self, theta: Array, block: Chunk, basis: Basis, order: int) -> tuple[Any, ...]:
-        value, gradient, hessian = self._derivatives(theta, block, basis, order)
-        designs, units, shape = self._designs(block), self._units, (len(block),)
+        value, gradient, hessian = self.derivatives(self._predictors(theta, block), block, basis, order)
+        designs, units, shape = self._designs(block), self.units, (len(block),)
 
         def weighted(terms: Array) -> Array:
             return np.broadcast_to(terms, shape) if block.weights is None else terms * block.weights
@@ -118,7 +130,7 @@ class RegressionObjective(Objective):
         basis = (near and near.next_basis) or Basis.initial(count)
         for _ in range(SHRINKS):
             value, gradient, *rest = self._fold(lambda block, basis=basis: self._sums(theta, block, basis, order))
-            is_finite = np.isfinite(gradient).all() and (not rest or np.isfinite(rest[0]).all())
+            is_finite = np.isfinite(gradient).all() and (not rest or np.abs(rest[0]).max() < 1e250)
             if is_finite or not np.isfinite(value):
                 break
             basis = basis.shrunk()
@@ -132,11 +144,7 @@ class RegressionObjective(Objective):
         bend, *crosses = rest
         expansion = (SparseExpansion if self._is_sparse else Expansion)(value, gradient, self._assemble(crosses))
         if not all(map(self._is_exact, self.likelihood.sample.chunks)):
-            wanted = 1e-7
-            if smoothing := self.likelihood.family.smoothing:
-                wanted = min(wanted, 0.1 * smoothing / self.likelihood.sample.size)
-            spectrum = np.linalg.eigh(basis.steps.T @ bend @ basis.steps / self.mass)
-            expansion.next_basis, expansion.is_accurate = basis.adapted(*spectrum, wanted, self._metric)
+            expansion.next_basis, expansion.is_accurate = self.adapted(basis, bend)
         return expansion
 
     def _assemble(self, crosses: list[Any]) -> Any:
@@ -151,9 +159,11 @@ class RegressionObjective(Objective):
         return sparse.block_array([[sparse.coo_array(cell) for cell in row] for row in grid], format="csc")
 
     def scores(self, theta: Array, near: Expansion, block: Chunk) -> Any:
-        gradient = self._derivatives(theta, block, near.next_basis or Basis.initial(len(self._owners)), 1)[1]
+        gradient = self.derivatives(
+            self._predictors(theta, block), block, near.next_basis or Basis.initial(len(self._owners)), 1
+        )[1]
         columns = []
-        for unit, slope, design in zip(self._units, gradient, self._designs(block), strict=True):
+        for unit, slope, design in zip(self.units, gradient, self._designs(block), strict=True):
             slope = np.broadcast_to(unit * slope, len(block))[:, None]
             columns.append(design.dense.T * slope)
             if design.sparse is not None:

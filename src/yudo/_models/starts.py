@@ -83,17 +83,27 @@ def _pilot(likelihood: Likelihood) -> Sample:
     sample, support = likelihood.sample, likelihood.family.support
     if not sample.is_censored:
         return sample
-    chunks = [as_if_exact(chunk, support) for chunk in sample.chunks]
+    window = bulk(sample)
+    chunks = [as_if_exact(chunk, support, window) for chunk in sample.chunks]
     usable = tuple(kept for chunk in chunks if len(kept := chunk[support.contains(chunk.y)]))
     return Sample(usable or sample.chunks, sample.low, sample.high)
 
 
-def as_if_exact(chunk: Chunk, support: Support) -> Chunk:
-    y = chunk.y
+def bulk(sample: Sample) -> tuple[float, float]:
+    """A generous range of the data. An end far outside it, such as 1e30, only stands for infinity."""
+    nearer = np.concatenate([np.where(abs(c.ends[0]) < abs(c.ends[1]), *c.ends).ravel() for c in sample.chunks])
+    low, high = np.quantile(np.nan_to_num(nearer), [0.02, 0.98])
+    return low - 2 * (high - low or abs(low) or 1), high + 2 * (high - low or abs(low) or 1)
+
+
+def as_if_exact(chunk: Chunk, support: Support, window: tuple[float, float]) -> Chunk:
+    if chunk.kind is Kind.EXACT:
+        return chunk
+    y = np.clip(chunk.y, *window)
     if chunk.upper is not None:
         # Spreading the values keeps a sample of one interval from looking constant.
-        y = np.maximum(y, support.low)
-        y = y + (np.minimum(chunk.upper, support.high) - y) * (0.25 + np.arange(len(y)) * 0.309 % 0.5)
+        y, upper = np.maximum(y, support.low), np.minimum(np.clip(chunk.upper, *window), support.high)
+        y = y + (upper - y) * (0.25 + np.arange(len(y)) * 0.309 % 0.5)
     return replace(chunk, kind=Kind.EXACT, y=np.round(y) if support.discrete else y, upper=None)
 
 

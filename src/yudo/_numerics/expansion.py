@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -134,3 +135,47 @@ def symmetric_factor(matrix: Any) -> Any:
 def impossible(size: int) -> Expansion:
     """The expansion where the data have no likelihood."""
     return Expansion(-math.inf, np.zeros(size), np.zeros((size, size)))
+
+
+class Secants:
+    """Curvature for a function that has only a gradient: updated from step to step (BFGS), and measured on demand."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Array, Expansion] | None = None
+
+    def expansion(
+        self, theta: Array, value: float, slope: Array, gradient: Callable[[Array], Array | None], *, is_fresh: bool
+    ) -> Expansion:
+        """Asking twice at the same θ, as a climb does to verify its peak, measures the curvature there."""
+        if self._last is None or is_fresh or np.array_equal(self._last[0], theta):
+            steps = (
+                np.full(len(theta), 1e-5) if self._last is None else np.linalg.norm(self._last[1].root, axis=1) * 1e-3
+            )
+            steps = np.minimum(steps, 1e-4)
+            slopes = [gradient(theta + move) for move in np.diag(steps)]
+            if any(other is None for other in slopes):
+                return impossible(len(theta))
+            changes = (slope - np.array(slopes)) / steps[:, None]
+            return self.started(theta, Expansion(value, slope, (changes + changes.T) / 2))
+        updated = self.updated(theta, value, slope)
+        updated.is_accurate = False
+        return updated
+
+    def started(self, theta: Array, expansion: Expansion) -> Expansion:
+        self._last = theta, expansion
+        return expansion
+
+    def updated(self, theta: Array, value: float, slope: Array) -> Expansion:
+        assert self._last is not None
+        before, near = self._last
+        whitener = np.linalg.inv(near.root)
+        curvature, move, change = whitener.T @ whitener, theta - before, near.gradient - slope
+        expected = curvature @ move
+        if (promised := move @ expected) > 0:
+            # Powell's damping keeps the curvature positive where the function is not concave.
+            share = min(1.0, 0.8 * promised / (promised - move @ change)) if move @ change < 0.2 * promised else 1.0
+            change = share * change + (1 - share) * expected
+            curvature += np.outer(change, change) / (move @ change) - np.outer(expected, expected) / promised
+        expansion = Expansion(value, slope, curvature)
+        # A rejected trial far downhill says little about the curvature where the climb stands.
+        return self.started(theta, expansion) if value > near.value - 3 else expansion

@@ -32,7 +32,7 @@ def log_integral(log_f: Callable[[Array], Numbers], start: Array, width: Array, 
 @functools.cache
 def probability_rule() -> tuple[Array, Array]:
     """Tanh-sinh nodes and weights on (0, 1), for means of a quantile function that is singular at its ends."""
-    t = np.arange(-48, 49) / 16
+    t = np.arange(-47.5, 48) / 16
     u = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
     w = np.cosh(t) / np.cosh(np.pi / 2 * np.sinh(t)) ** 2
     return u, w / w.sum()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from yudo._errors import FitError
+from yudo._families.family import Role
 from yudo._inference.crossing import signed_root
 from yudo._inference.information import Information
 from yudo._inference.profile import allowed_drop
@@ -101,6 +102,9 @@ def bootstrap(maximum: Maximum, replicates: int, clusters: Array | None, rng: np
     if failed > replicates / 5:
         raise FitError(f"{failed} of {replicates} resamples have no maximum, so the rest would mislead. {reason}")
     draws = {key: np.array([estimates[key] for estimates in found]) for key in maximum.estimates}
+    for key, param in likelihood.constants.items():
+        if param.role is Role.ANGLE:
+            draws[key] = maximum.estimates[key] + np.angle(np.exp(1j * (draws[key] - maximum.estimates[key])))
     finite = {key: values for key, values in draws.items() if np.isfinite(values).all()}
 
     def vcov() -> Array:

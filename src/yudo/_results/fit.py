@@ -28,10 +28,6 @@ from yudo._results.report import Report, Reported, jsonable
 class Fit(Reported):
     """A model at the maximum of its likelihood. Print it to see the estimates and how far to trust them."""
 
-    #: How `loglik` was computed, and its Monte Carlo error.
-    loglik_kind = "exact"
-    loglik_se = 0.0
-
     def __init__(self, model: Model, maximum: Maximum, rows: Rows, data: Any, method: str) -> None:
         self._maximum, self._rows, self._data = maximum, rows, data
         self._information = Information(maximum)
@@ -43,6 +39,8 @@ class Fit(Reported):
         self.params: Params = {key: plain(np.array(value)) for key, value in maximum.estimates.items()}
         #: The maximised log-likelihood in nats, with every constant.
         self.loglik = best.value + 0.0
+        #: How `loglik` was computed, and its Monte Carlo error.
+        self.loglik_kind, self.loglik_se = best.kind, best.error
         #: "converged", or "boundary" where the supremum is a distribution at an edge of the parameters.
         self.status = maximum.status
         self.method = method if method != "auto" else "newton" if best.face.path and not best.climb else best.method
@@ -173,20 +171,29 @@ class Fit(Reported):
     @quiet
     def gof(self, replicates: int = 499, seed: Seed = 0) -> Goodness:
         """Goodness-of-fit tests whose p-values allow for the estimated parameters."""
-        self._check_rows_unchanged()
+        self._independent_rows("gof")
         return goodness_of_fit(self._maximum, self._information, replicates, np.random.default_rng(seed))
 
     @quiet
     def sandwich(self, cluster: Any = None) -> Errors:
         """Standard errors that hold even if the model is wrong, or rows with the same `cluster` are dependent."""
-        self._check_rows_unchanged()
+        self._independent_rows("sandwich")
         return sandwich(self._maximum, self._information, self._clusters(cluster))
 
     @quiet
     def bootstrap(self, replicates: int = 999, cluster: Any = None, seed: Seed = 0) -> Errors:
         """Standard errors and percentile intervals from refitting to resampled rows, or whole clusters."""
-        self._check_rows_unchanged()
+        self._independent_rows("bootstrap")
         return bootstrap(self._maximum, replicates, self._clusters(cluster), np.random.default_rng(seed))
+
+    def _independent_rows(self, verb: str) -> None:
+        """Check that `verb` may treat the rows one by one."""
+        self._check_rows_unchanged()
+
+    def _simulated(self, rows: Array, rng: np.random.Generator) -> Array:
+        """A new response for some of the fitted rows, as the likelihood takes it."""
+        truth = fitted.of_rows(self.dist, rows)
+        return np.asarray(truth._family.sample(rng, rows.shape, **truth._slots), float)
 
     def _clusters(self, cluster: Any) -> Array | None:
         if cluster is None:
@@ -206,7 +213,12 @@ class Fit(Reported):
         """Large arrays are not copied, so make sure that they still give the fitted likelihood before using them."""
         maximum = self._maximum
         is_summarised = maximum.stand_in is not None or maximum.best.face.sample.size < maximum.likelihood.sample.size
-        if not self._rows.is_borrowed or (cheap_if_summarised and is_summarised):
+        if (
+            not self._rows.is_borrowed
+            or maximum.best.kind != "exact"
+            or maximum.likelihood.has_effects
+            or (cheap_if_summarised and is_summarised)
+        ):
             return
         face = fitted.best_face(maximum)
         (total,) = face.sample.fold(

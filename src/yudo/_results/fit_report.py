@@ -36,7 +36,7 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
         span = " to ".join(figure(end, resolution) for end in ends) or "–"
         rows.append([label, figure(float(np.asarray(fit.params[key])[place]), resolution), figure(error), span])
     notes = [
-        f"log-likelihood {fit.loglik:,.3f} ({fit.loglik_kind}), AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}, "
+        f"log-likelihood {fit.loglik:,.3f} ({fit.loglik_kind}{f', ± {fit.loglik_se:.1g}' * bool(fit.loglik_se)}), AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}, "
         f"{fit.n_params:,} parameter{'s' * (fit.n_params != 1)}",
         _status(fit, maximum),
     ]
@@ -51,6 +51,8 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
         notes.append(
             "An estimate at the least or greatest value, or where the information vanishes, has no std. error."
         )
+    if fit.loglik_kind == "laplace":
+        notes.append("The log-likelihood is Laplace's approximation; check() measures its error.")
     if fit.n_dropped:
         notes.append(f"{fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} with missing values left out.")
     title = f"{fit.model._text('{:g}'.format).removesuffix('()')} fitted to {observations(maximum)}"
@@ -65,6 +67,7 @@ def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Number
         return {}, False
     likelihood = maximum.stand_in or maximum.likelihood.reduced
     work = likelihood.sample.size * sum(np.size(fit.params[key]) for key in keys) * fit.n_params
+    work *= 20 if likelihood.has_effects else 1
     work *= 1 if likelihood.family.has_own_starts else 5
     if (exact and exact.intervals) or (work <= _PROFILE_BUDGET and fit.n_params <= 30):
         return fit.confint(names=keys), True

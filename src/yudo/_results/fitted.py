@@ -15,7 +15,9 @@ def _in_user_units(face: Likelihood, values: Params) -> Params:
     return {p.name: values[p.name] + face.offset_of(p) for p in face.family.params if p.name in values}
 
 
-def for_new_rows(model: Model, face: Likelihood, estimates: Params, rows: Rows | None) -> Model:
+def for_new_rows(
+    model: Model, face: Likelihood, estimates: Params, rows: Rows | None, *, on_link_scale: bool = False
+) -> Model:
     """The distribution that `estimates` on a face of `model` give. `rows` may be None if nothing varies by row."""
     values = _in_user_units(face, face.fixed)
     per_row = given_values(model, rows)[1] if rows and face.per_row else {}
@@ -27,7 +29,8 @@ def for_new_rows(model: Model, face: Likelihood, estimates: Params, rows: Rows |
             assert rows is not None
             table = np.array([estimates[f"{name}.{term}"] for term in predictor.names])
             linked = predictor.predict(rows, table.reshape(len(table), -1))
-            values[name] = param.link.forward(NUMPY, linked.reshape(-1, *table.shape[1:]))
+            linked = linked.reshape(-1, *table.shape[1:])
+            values[name] = linked if on_link_scale else param.link.forward(NUMPY, linked)
         elif name not in values:
             values[name] = estimates[name]
     return Model._of(face.family, {param.name: values[param.name] for param in face.family.params})

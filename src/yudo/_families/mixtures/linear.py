@@ -15,6 +15,7 @@ from yudo._families.mixtures.mixture import Mixture
 from yudo._families.other.multivariate_normal import MultivariateNormal
 from yudo._families.real.normal import Normal
 from yudo._numerics.arrays import Array, Numbers, Params
+from yudo._numerics.links import CHOLESKY
 from yudo._numerics.points import Points
 from yudo._numerics.special import LOG_2PI
 
@@ -31,6 +32,18 @@ class Layout:
     def statistics(self, y: Array) -> Array:
         """One row for each statistic, one column for each row of y."""
         raise NotImplementedError
+
+    def table(self, y: Array) -> Array:
+        """What `times` and `sums` need of some rows; as a rule, their statistics."""
+        return self.statistics(y)
+
+    def times(self, slopes: Array, table: Array) -> Array:
+        """slopes @ statistics."""
+        return np.asarray((slopes.reshape(-1, self.size) @ table).reshape(*slopes.shape[:-1], -1))
+
+    def sums(self, shares: Array, table: Array) -> Array:
+        """shares @ statisticsᵀ."""
+        return np.asarray((shares.reshape(-1, table.shape[1]) @ table.T).reshape(*shares.shape[:-1], -1))
 
     def constant(self, y: Array) -> Numbers:
         """The part of each row's log density that no parameter touches."""
@@ -81,6 +94,8 @@ class Gaussians(Layout):
     def __init__(self, family: Mixture, points: Points) -> None:
         super().__init__(family, points)
         whole = MultivariateNormal().closed_form(points, {})
+        if not CHOLESKY.holds(whole["cov"]):
+            raise np.linalg.LinAlgError
         self._centre, self._root = whole["mean"], np.linalg.cholesky(whole["cov"])
         self._whitener, self._d = np.linalg.inv(self._root), len(self._root)
         self._pairs = np.tril_indices(self._d)
@@ -138,6 +153,30 @@ class Gaussians(Layout):
             self._whitener @ self._gather(params, "cov", 2) @ self._whitener.T + means[..., None] * means[..., None, :]
         )
         return _table(params["weights"], means, squares[..., *self._pairs])
+
+
+class WideGaussians(Gaussians):
+    """With many columns and few components, quadratic forms in (1, x) are cheaper than building all the products."""
+
+    def __init__(self, family: Mixture, points: Points) -> None:
+        super().__init__(family, points)
+        self._rows = np.concatenate([np.arange(1 + self._d), 1 + self._pairs[0]])
+        self._columns_of = np.concatenate([np.zeros(1 + self._d, int), 1 + self._pairs[1]])
+
+    def table(self, y: Array) -> Array:
+        table = _with_ones(1 + self._d, len(y))
+        np.matmul(self._whitener, (y - self._centre).T, out=table[1:])
+        return table
+
+    def times(self, slopes: Array, table: Array) -> Array:
+        forms = np.zeros((slopes[..., 0].size, len(table), len(table)))
+        forms[:, self._rows, self._columns_of] = slopes.reshape(-1, self.size)
+        values = [np.einsum("in,in->n", form @ table, table) for form in forms]
+        return np.array(values).reshape(*slopes.shape[:-1], -1)
+
+    def sums(self, shares: Array, table: Array) -> Array:
+        squares = np.array([(table * share) @ table.T for share in shares.reshape(-1, table.shape[1])])
+        return np.asarray(squares[:, self._rows, self._columns_of].reshape(*shares.shape[:-1], -1))
 
 
 def _is_positive_definite(matrices: Array) -> Array:
@@ -279,6 +318,16 @@ class Indicators(Layout):
         return _table(params["weights"], np.stack([1 - p, p], axis=-1).reshape(*p.shape[:-1], -1))
 
 
+def _has_a_needle(points: Points) -> bool:
+    """Whether many distinct values lie so close together that sums of squares could not resolve their spread."""
+    values = np.unique(points.y[:: len(points.y) // 4000 + 1])
+    run = max(8, len(values) // 200)
+    return bool(
+        len(values) > run
+        and np.min(values[run:] - values[:-run]) < 3e-5 * np.ptp(values) * min(1, 30 * run / len(values))
+    )
+
+
 def layout_of(family: Mixture, points: Points) -> Layout | None:
     """The layout of a mixture of one family with nothing fixed, if that family has one."""
     first = family.components[0]
@@ -291,5 +340,7 @@ def layout_of(family: Mixture, points: Points) -> Layout | None:
         # Huge counts would cancel in y·log(rate) − log y!.
         return Counts(family, points) if points.high < 1e5 else None
     if isinstance(base, Normal):
-        return Normals(family, points)
-    return Gaussians(family, points) if isinstance(base, MultivariateNormal) else None
+        return None if points.y.ndim == 1 and not family.shared and _has_a_needle(points) else Normals(family, points)
+    if not isinstance(base, MultivariateNormal):
+        return None
+    return (WideGaussians if points.y.shape[1] > 2 * len(family.components) + 8 else Gaussians)(family, points)

@@ -21,6 +21,7 @@ class LogNormal(Family):
 
     params = (Param("meanlog", role=Role.LOG_LOCATION), Param("sdlog", LOG))
     support = POSITIVE
+    normal_mean = "meanlog"
 
     def logpdf(self, xp: Namespace, y: Numbers, meanlog: Numbers, sdlog: Numbers) -> Numbers:
         log_y = xp.log(y)

@@ -19,6 +19,8 @@ class Normal(Family):
 
     params = (Param("mean", role=Role.LOCATION), Param("sd", LOG, Role.SCALE))
 
+    normal_mean = "mean"
+
     def logpdf(self, xp: Namespace, y: Numbers, mean: Numbers, sd: Numbers) -> Numbers:
         z = (y - mean) / sd
         return -0.5 * z * z - (xp.log(sd) + LOG_2PI / 2)

@@ -44,7 +44,7 @@ class Truncated(Wrapper):
     def _log_mass(self, low: Numbers, high: Numbers, inner: Params) -> Numbers:
         # Far enough out, the difference of two logarithms has no digits left, and noise must not pass for a peak.
         log_mass = self.base.log_between(low, high, inner)
-        return np.where(log_mass > -1e7, log_mass, np.inf)
+        return np.where(log_mass > -1e10, log_mass, np.inf)
 
     def log_between(self, lower: Numbers, upper: Numbers, params: Params) -> Numbers:
         low, high, inner = self._split(params)

@@ -26,6 +26,7 @@ class GeneralTrack:
         self._likelihood, self._family, self._evidence = likelihood, likelihood.family, evidence
         coordinates, thetas = starting_points(likelihood)
         self.objective, self._blank = objective_for(likelihood, coordinates), thetas[0]
+        self.nat = likelihood.sample.total / evidence
         self._chunks = likelihood.sample.chunks
         self._weights = np.concatenate([chunk.frequencies for chunk in self._chunks])
 

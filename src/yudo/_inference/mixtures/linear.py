@@ -19,13 +19,14 @@ class LinearTrack:
     def __init__(self, sweeps: Sweeps, evidence: float) -> None:
         """`evidence` is the number of observations that the rows really hold, however they have been weighted up."""
         self.sweeps, self._layout, self._evidence = sweeps, sweeps.layout, evidence
+        self.nat = sweeps.total / evidence
 
     def begin(self, shares: Array) -> list[Run]:
         weights = self.sweeps.sample.chunks[0].frequencies / self.sweeps.total
-        return [Run(moments) for moments in self.sweeps.floored((shares * weights) @ self.sweeps.statistics.T)]
+        return [Run(moments) for moments in self.sweeps.floored(self._layout.sums(shares * weights, self.sweeps.table))]
 
     def shares_and_logs(self, run: Run) -> tuple[Array, Array]:
-        shares, logs = shares_and_logs(self._layout.slopes(run.state), self.sweeps.statistics)
+        shares, logs = shares_and_logs(self._layout.times(self._layout.slopes(run.state), self.sweeps.table))
         return shares, logs + self._layout.constant(self.sweeps.sample.chunks[0].y)
 
     def _step(self, moments: Array) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ class LinearTrack:
             longest = np.where(gained, longest * np.where(ratio > longest, 3, 1), np.maximum(length[:, 0, 0] / 3, 1))
             here, first = (np.where(gained[:, None, None], *pair) for pair in ((leap, first), (after, second)))
             history.append(np.where(np.isfinite(history[-1]), np.where(gained, landed, middle), -np.inf))
-            if not np.any(history[-1] - history[-2] > 1e-7):
+            if not np.any(history[-1] - history[-2] > (1e-7 if self.nat == 1 else 0.02 * self.nat)):
                 break
         table = np.array(history).T
         table[self._is_spurious(here), -1] = -np.inf
@@ -67,17 +68,25 @@ class LinearTrack:
             Run(state, (*run.history[:-1], *row)) for run, state, row in zip(runs, here, table.tolist(), strict=True)
         ]
 
-    def finish(self, run: Run, tolerance: float, floor: float = -math.inf) -> tuple[Run, Ending]:
-        """Newton's method on the fixed point of EM, in a trust region, until less than `tolerance` nats remain."""
+    def finish(self, run: Run, tolerance: float, floor: float, guide: Sweeps) -> tuple[Run, Ending]:
+        """Newton's method on the fixed point of EM, in a trust region, until less than `tolerance` nats remain.
+
+        `guide`, a sample of the rows, gives the curvature for as long as the steps that follow from it do well.
+        """
+        guide = self.sweeps if run.state.size <= _MOST_DENSE else guide
         here, (values, following) = run.state, self._step(run.state[None])
         value, target, history = float(values[0]), following[0], [*run.history[:-1], float(values[0])]
-        radius, total, decrement = 0.1, self.sweeps.total, math.inf
+        radius, total, decrement, slow = 0.1, self.sweeps.total, math.inf, 0
         for _ in range(_MOST_NEWTON_STEPS):
             if value == -math.inf or self._is_spurious(here[None])[0]:
                 break
-            solver = _Solver(self.sweeps, here)
-            step, gain, is_inside = solver.solve(target - here, radius, 0.03 if decrement > 1e-2 else 1e-3)
-            decrement = 2 * gain * total
+            solver = _Solver(guide, here)
+            step, gain, is_inside = solver.solve(
+                target - here, radius, 0.1 if guide is not self.sweeps else 0.03 if decrement > 1e-2 else 1e-3
+            )
+            previous, decrement = decrement, 2 * gain * total
+            slow = slow + 1 if decrement > previous / 2 else 0
+            guide = self.sweeps if slow >= 2 else guide
             if is_inside and value + 10 * decrement + 1 < floor:
                 break
             if decrement < tolerance and (is_inside or radius > 1e-2):
@@ -94,7 +103,9 @@ class LinearTrack:
                 radius = min(2 * radius, 1.0) if reached - value > 0.5 * gain * total and not is_inside else radius
                 here, value, target = trial, float(reached), after
             if is_done or (not is_better and decrement < tolerance):
-                return Run(here, (*history, value)), Ending.PEAK if solver.is_peaked() else Ending.PLATEAU
+                return Run(here, (*history, value)), Ending.PEAK if solver.is_peaked() or _Solver(
+                    self.sweeps, here
+                ).is_peaked() else Ending.PLATEAU
             if not is_better:
                 radius = min(radius, solver.length(step)) / 4
             if not (is_better and is_inside):
@@ -154,5 +165,5 @@ class _Solver:
         """Whether a solve from a random direction meets only curvature that bends down."""
         noise = np.random.default_rng(0).normal(size=self._moments.shape)
         push = self._missing(noise)
-        self._most = self._most if self._moments.size <= _MOST_DENSE else 8
+        self._most = self._most if self._moments.size <= _MOST_DENSE else 6
         return self.solve(push, 1e6 * self.length(push), 1e-5)[2]

@@ -21,6 +21,9 @@ class Run:
 
 
 class Track(Protocol):
+    #: What one nat of real evidence counts for, where rows have been weighted up.
+    nat: float
+
     def begin(self, shares: Array) -> list[Run]: ...
     def advance(self, runs: list[Run], steps: int) -> list[Run]: ...
     def shares_and_logs(self, run: Run) -> tuple[Array, Array]: ...
@@ -54,19 +57,21 @@ def leaders(runs: list[Run], count: int) -> list[Run]:
     return kept
 
 
+def heat(track: Track, shares: Array, steps: int, finalists: int) -> list[Run]:
+    """Successive halving: a few steps from every start, and ever more from ever fewer."""
+    runs = track.advance(track.begin(shares), steps)
+    for rest in (2, 6, 12):
+        runs = track.advance(leaders(runs, max(len(shares) // rest, finalists)), steps * (1 + rest // 4))
+    return runs
+
+
 def race(track: Track, seeder: Seeder, starts: int, steps: int, finalists: int) -> list[Run]:
-    """Successive halving of fresh starts, then of rearrangements of the leader for as long as they improve on it."""
-
-    def heat(shares: Array) -> list[Run]:
-        runs = track.advance(track.begin(shares), steps)
-        for rest in (2, 6, 12):
-            runs = track.advance(leaders(runs, max(len(shares) // rest, finalists)), steps * (1 + rest // 4))
-        return runs
-
-    best = leaders(heat(seeder.fresh(starts)), finalists)
-    for _ in range(6 if best and len(track.shares_and_logs(best[0])[0]) > 1 else 0):
+    """A heat of fresh starts, then heats of rearrangements of the leader for as long as they improve on it."""
+    best = leaders(heat(track, seeder.fresh(starts), steps, finalists), finalists)
+    for _ in range(6 if best and seeder.k > 1 else 0):
         before = best[0].value
-        best = leaders(best + heat(seeder.rearranged(*track.shares_and_logs(best[0]), max(starts // 3, 6))), finalists)
-        if best[0].value < before + 0.1:
+        rearranged = seeder.rearranged(*track.shares_and_logs(best[0]), max(starts // 3, 3))
+        best = leaders(best + heat(track, rearranged, steps, 2), finalists)
+        if best[0].value < before + 0.1 * track.nat:
             break
     return best

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from yudo._data.chunks import Sample
 from yudo._data.summaries import collapse_rows, subsample
 from yudo._errors import FitError
 from yudo._families.mixtures.linear import Indicators, Layout, layout_of
@@ -14,13 +13,13 @@ from yudo._inference.attempt import Attempt, ascend, attempt, best_of, refined
 from yudo._inference.faces import best_regular, explore
 from yudo._inference.mixtures.general import GeneralTrack
 from yudo._inference.mixtures.linear import LinearTrack
-from yudo._inference.mixtures.race import Run, leaders, race
+from yudo._inference.mixtures.race import Run, heat, leaders, race
 from yudo._inference.mixtures.seeding import Seeder
 from yudo._inference.newton import Climb, Ending
 from yudo._models.likelihood import Likelihood
 from yudo._models.mixtures.sweeps import MixtureObjective, Sweeps
 from yudo._models.objectives import objective_for
-from yudo._models.starts import as_if_exact, starting_points
+from yudo._models.starts import as_if_exact, bulk, starting_points
 from yudo._numerics.arrays import Array, Params
 from yudo._numerics.expansion import impossible
 
@@ -41,7 +40,6 @@ def maximise_mixture(likelihood: Likelihood, method: str, start: Params | None, 
     except np.linalg.LinAlgError:
         raise FitError("Some column is constant or a linear combination of the others. Drop it.") from None
     found = _by_sweeps(whole, family, layout, start, rng) if layout else None
-    # Sums of squares cannot resolve a component that is far narrower than the data, but densities can.
     if found is None and not (layout and (family.support.ndim or family.shared)):
         found = _by_weighted_fits(whole, family, method, start, rng)
     if found is None:
@@ -57,51 +55,28 @@ def maximise_mixture(likelihood: Likelihood, method: str, start: Params | None, 
 def _by_sweeps(
     whole: Likelihood, family: Mixture, layout: Layout, start: Params | None, rng: np.random.Generator
 ) -> Attempt | None:
-    k, sample = len(family.components), whole.sample
-    sketch, is_faithful = whole.sketch or (whole, False)
-    # Each stage has a few times the rows of the last, and hands on fewer runs.
-    stages: list[Sample] = [sketch.sample] if is_faithful else []
-    rows = max(3000, 3 * k * layout.size)
-    while not is_faithful and 3 * rows < sample.size:
-        stages.append(subsample(sample, rows))
-        rows *= 6
-    tracks = [
-        LinearTrack(Sweeps(layout, stage, k), stage.total if is_faithful or stage is sample else stage.size)
-        for stage in [*stages, sample]
-    ]
+    k = len(family.components)
+    tracks = _stages(whole, layout, k)
     first = tracks[0].sweeps.sample.chunks[0]
-    features = tracks[0].sweeps.statistics[1:].T if isinstance(layout, Indicators) else first.y.reshape(len(first), -1)
-    cost = k * (len(first) + 500) * (layout.size + 25)
-    count = int(np.clip(_RACE_BUDGET / cost, 6, 40 * k)) if k > 1 else 1
-    runs = race(tracks[0], Seeder(features, first.frequencies, k, rng), count, 4, 4 if count > 8 else 2)
-
+    count = int(np.clip(_RACE_BUDGET / (k * (len(first) + 500) * (layout.size + 25)), 4, 40 * k)) if k > 1 else 1
+    if tracks[0].nat > 1:
+        # Where the last stage is cheap, so should the race be; where it is dear, a better start repays itself.
+        count = min(count, 8 + whole.sample.size // len(first) // 4)
+    runs = race(tracks[0], _seeder(tracks[0], k, rng), count, 4 if count > 8 else 2, 4 if count > 8 else 2)
     coordinates, thetas = starting_points(replace(whole, sample=tracks[0].sweeps.sample))
     if start:
         given = coordinates.values(coordinates.placed(thetas[0], start))
         runs += tracks[0].advance([Run(layout.from_params(whole.fixed | given))], 10)
-    ended: list[tuple[Run, Ending]] = []
-    for i, track in enumerate(tracks):
-        is_last = track is tracks[-1]
-        if i and not is_faithful:
-            runs = track.advance([Run(run.state) for run in runs], 1 if is_last else 3)
-        ended, floor = [], -math.inf
-        for run in leaders(runs, 5):
-            if ended and i and is_last and (is_faithful or run.value < floor - 2 * (floor - runs[0].value) - 2):
-                break
-            ended.append(
-                track.finish(
-                    run,
-                    1e-6 * min(1, sample.total)
-                    if is_last or is_faithful
-                    else 0.3 * sample.size / track.sweeps.sample.size,
-                    floor,
-                )
-            )
-            floor = max(floor, ended[-1][0].value)
-        runs = leaders([run for run, _ in ended], 5 if is_faithful else 2 if i else 3)
-    if not runs:
+    for before, track in zip([None, *tracks], tracks, strict=False):
+        ended = (
+            _finished(track, before, runs, rng)
+            if before or track is tracks[-1]
+            else [(run, Ending.PEAK) for run in runs]
+        )
+        runs = [run for run, _ in ended]
+    if not ended:
         return None
-    best, ending = next(pair for pair in ended if pair[0] is runs[0])
+    best, ending = ended[0]
     means = layout.to_params(best.state)
     keys = [np.ravel(next(iter(family.own(j, means).values())))[0] for j in range(k)]
     moments = best.state[_ordering(family, keys)]
@@ -112,7 +87,7 @@ def _by_sweeps(
         {p.name: _inside(shown[p.name], p.link.high) if layout.is_positive else shown[p.name] for p in whole.free},
     )
     objective = MixtureObjective(whole, coordinates, tracks[-1].sweeps)
-    is_redundant = _is_redundant(tracks[0].shares_and_logs(best)[0], first.frequencies)
+    is_redundant = _is_redundant(family, tracks[0].shares_and_logs(best)[0], first.frequencies)
     if ending is not Ending.PEAK and not is_redundant:
         return None
     if layout.is_positive:
@@ -121,6 +96,48 @@ def _by_sweeps(
         }
     climb = Climb(Ending.PEAK, [theta], list(best.history), impossible(0))
     return Attempt(whole, Ending.PEAK, best.value, shown, "em", objective, climb, is_redundant=is_redundant)
+
+
+def _stages(whole: Likelihood, layout: Layout, k: int) -> list[LinearTrack]:
+    """Tracks on ever more rows, ending with all of them."""
+    sample, (sketch, is_faithful) = whole.sample, whole.sketch or (whole, False)
+    tracks = [LinearTrack(Sweeps(layout, sketch.sample, k), sample.total)] if is_faithful else []
+    rows = max(3000, 20 * k * sample.chunks[0].y[0].size)
+    while not is_faithful and 3 * rows < sample.size:
+        stage = subsample(sample, rows)
+        tracks.append(LinearTrack(Sweeps(layout, stage, k), stage.size))
+        rows *= 6
+    return [*tracks, LinearTrack(Sweeps(layout, sample, k), sample.total)]
+
+
+def _seeder(track: LinearTrack, k: int, rng: np.random.Generator) -> Seeder:
+    (rows,), is_labels = track.sweeps.sample.chunks, isinstance(track.sweeps.layout, Indicators)
+    return Seeder(track.sweeps.table[1:].T if is_labels else rows.y.reshape(len(rows), -1), rows.frequencies, k, rng)
+
+
+def _finished(
+    track: LinearTrack, before: LinearTrack | None, runs: list[Run], rng: np.random.Generator
+) -> list[tuple[Run, Ending]]:
+    """The runs of the stage `before`, taken to their peaks on this one while they could still win; best first."""
+    total, guide = track.sweeps.total, (before or track).sweeps
+    tolerance = min(2e-8 * total, 1e-4) if track.nat == 1 else 0.05 * track.nat
+    if before and runs:
+        # Values on other rows are not comparable, so each stage has a history of its own.
+        runs = [Run(run.state) for run in runs if run.value > runs[0].value - 15 * before.nat]
+        runs = leaders(track.advance(runs, 2 if track.nat > 1 else 0), 3) if len(runs) > 1 else runs
+    ended: list[tuple[Run, Ending]] = []
+    for _ in range(3):
+        for run in runs:
+            floor = max((found.value for found, _ in ended), default=-math.inf)
+            if not (before and track.nat == 1 and floor > -math.inf):
+                ended.append(track.finish(run, tolerance, floor, guide))
+        survivors = leaders([run for run, _ in ended], 3)
+        if survivors or not runs or not before:
+            break
+        # What looked like a component on fewer rows has collapsed on these, so it is given something else to do.
+        shares = _seeder(track, len(runs[0].state), rng).rearranged(*track.shares_and_logs(runs[0]), 6)
+        runs = leaders(heat(track, shares, 2, 2), 2)
+    return [pair for run in survivors for pair in ended if pair[0] is run]
 
 
 def _inside(value: Array, high: float) -> Array:
@@ -142,8 +159,11 @@ def _ordering(family: Mixture, keys: list[float]) -> list[int]:
     return order
 
 
-def _is_redundant(shares: Array, weights: Array) -> bool:
+def _is_redundant(family: Mixture, shares: Array, weights: Array) -> bool:
     """Whether a component has no weight or is a copy of another, so that fewer would give the same mixture."""
+    if not family.support.discrete and any(len(part.params) > 1 for part in family.components):
+        # Beside a spike, that is a saddle and not a supremum.
+        return False
     counts = shares @ weights
     profiles = np.sqrt(shares * weights / counts[:, None])
     affinity = profiles @ profiles.T - np.eye(len(counts))
@@ -159,7 +179,9 @@ def _by_weighted_fits(
     k, chunks = len(family.components), sketch.sample.chunks
     track = GeneralTrack(sketch, sketch.sample.total if is_faithful else sketch.sample.size)
     weights = np.concatenate([chunk.frequencies for chunk in chunks])
-    y = np.concatenate([as_if_exact(chunk, family.support).y for chunk in chunks]).reshape(len(weights), -1)
+    y = np.concatenate([as_if_exact(chunk, family.support, bulk(sketch.sample)).y for chunk in chunks]).reshape(
+        len(weights), -1
+    )
     runs = race(track, Seeder(_features(sketch, y), weights, k, rng), min(8 * k, 40) if k > 1 else 1, 2, 4)
     coordinates = track.objective.coordinates
     if start and runs:
@@ -180,7 +202,7 @@ def _by_weighted_fits(
         def solve(face: Likelihood, given: Params | None, floor: float, inner: Attempt = inner) -> Attempt:
             return attempt(face, method, inner.estimates, thorough=False) if face.path else inner
 
-        if _is_redundant(shares, weights):
+        if _is_redundant(family, shares, weights):
             finished.append(replace(inner, ending=Ending.PEAK, is_redundant=True))
         elif found := best_regular(explore(sketch, solve)):
             finished.append(found)

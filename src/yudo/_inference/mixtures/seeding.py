@@ -7,7 +7,7 @@ from yudo._numerics.arrays import Array
 
 class Seeder:
     def __init__(self, features: Array, weights: Array, k: int, rng: np.random.Generator) -> None:
-        self._weights, self._k, self._rng = weights / weights.sum(), k, rng
+        self._weights, self.k, self._rng = weights / weights.sum(), k, rng
         centred = features - self._weights @ features
         size = np.abs(centred).max(axis=0)
         centred = centred[:, size > 0] / size[size > 0]
@@ -23,7 +23,7 @@ class Seeder:
         return np.array([self._fresh(i) for i in range(count)])
 
     def _fresh(self, i: int) -> Array:
-        view, rng, k = self._views[i % len(self._views)], self._rng, self._k
+        view, rng, k = self._views[i % len(self._views)], self._rng, self.k
         if i % 8 == 7:
             return rng.dirichlet(np.full(k, 0.5), len(view)).T
         if i % 8 == 5:
@@ -49,7 +49,7 @@ class Seeder:
 
     def _soft(self, labels: Array) -> Array:
         """A little of every row in every component, so that none starts out collapsed."""
-        return np.asarray((labels == np.arange(self._k)[:, None]) * (1 - 1e-3) + 1e-3 / self._k)
+        return np.asarray((labels == np.arange(self.k)[:, None]) * (1 - 1e-3) + 1e-3 / self.k)
 
     def rearranged(self, shares: Array, logs: Array, count: int) -> Array:
         """Starts that merge two components, and use the one set free to split another or to serve ill-fitted rows."""
@@ -57,11 +57,11 @@ class Seeder:
         overlap = weighted @ shares.T
         overlap = overlap / np.sqrt(np.outer(np.diag(overlap), np.diag(overlap)) + 1e-300)
         np.fill_diagonal(overlap, -1)
-        order = np.argsort(np.minimum(1 - overlap.max(axis=1), self._k * weighted.sum(axis=1)))
+        order = np.argsort(np.minimum(1 - overlap.max(axis=1), self.k * weighted.sum(axis=1)))
         strays = np.argsort(logs)[: max(len(logs) // 50, 3)]
         starts = []
         for i in range(count):
-            freed = order[min(self._rng.geometric(0.5) - 1, self._k - 1)]
+            freed = order[min(self._rng.geometric(0.5) - 1, self.k - 1)]
             start = shares.copy()
             start[overlap[freed].argmax()] += start[freed]
             start[freed] = 0
@@ -72,17 +72,17 @@ class Seeder:
                 moved = start * (distances <= np.sort(distances)[min(reach, len(view) - 1)])
             else:
                 sizes = start @ self._weights
-                split = self._rng.choice(self._k, p=sizes / sizes.sum())
+                split = self._rng.choice(self.k, p=sizes / sizes.sum())
                 members = start[split] * self._weights / sizes[split]
                 centred = view - members @ view
                 direction = self._rng.normal(size=view.shape[1])
                 for _ in range(4):
                     direction = (centred @ direction * members) @ centred
                     direction /= np.abs(direction).max() + 1e-300
-                moved = start * (np.arange(self._k) == split)[:, None] * (centred @ direction > 0)
+                moved = start * (np.arange(self.k) == split)[:, None] * (centred @ direction > 0)
             start -= moved
             start[freed] = moved.sum(axis=0)
-            starts.append(start * (1 - 1e-5) + 1e-5 / self._k)
+            starts.append(start * (1 - 1e-5) + 1e-5 / self.k)
         return np.array(starts)
 
 

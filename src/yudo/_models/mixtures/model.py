@@ -17,7 +17,7 @@ from yudo._families.mixtures import mixture
 from yudo._families.mixtures.columns import Independent, Items
 from yudo._families.other.multivariate_normal import MultivariateNormal
 from yudo._families.real.normal import Normal
-from yudo._models.labels import encode
+from yudo._models.labels import encode, learn_success
 from yudo._models.model import Model, Slot
 from yudo._numerics.arrays import Array, quiet
 from yudo._numerics.special import log_sum_exp
@@ -138,9 +138,7 @@ def for_rows(model: Mixture, rows: Rows) -> tuple[Model, Array | None]:
             parts.append(Items(labels.levels, tuple(tuple(np.unique(column).tolist()) for column in labels.codes.T)))
         else:
             if isinstance(base, Bernoulli) and base.labels:
-                codes = (as_labels(rows.y).codes_in(base.labels[1:]) == 0).astype(float)
-                if len(as_labels(rows.y).levels) > 2 or not codes.any():
-                    raise DataError(f"{rows.name} must hold two labels, of which success={base.labels[1]!r} is one.")
+                base, codes = learn_success(base, rows)
             scalars = [name for name, slot in given._slots.items() if slot is not None and np.ndim(slot) == 0]
             parts.append(Independent(base, ("sd",) if family.covariance == "spherical" else tuple(scalars)))
         slots |= {family.key(j, param.name): given._slots.get(param.name) for param in parts[-1].params}

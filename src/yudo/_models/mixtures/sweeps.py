@@ -17,7 +17,7 @@ from yudo._numerics.lazy import cached_property
 from yudo._numerics.threads import parallel_map, spans
 
 #: The most statistics that are kept between sweeps. Beyond it, each block computes its own afresh.
-_MOST_KEPT = 2**23
+_MOST_KEPT = 2**24
 _BLOCK_VALUES = 2**17
 #: The most parameters for which standard errors are computed, since they need a dense Hessian.
 MOST_WITH_ERRORS = 5000
@@ -26,9 +26,10 @@ MOST_WITH_ERRORS = 5000
 class Sweeps:
     def __init__(self, layout: Layout, sample: Sample, k: int) -> None:
         self.layout, self.sample, self.total = layout, sample, sample.total
-        self._blocks = sample.blocks(int(np.clip(_BLOCK_VALUES // (layout.size + 2 * k), 512, 2**14)))
-        is_kept = sample.size * layout.size <= _MOST_KEPT
-        self._kept = [layout.statistics(block.y) for block in self._blocks] if is_kept else None
+        height = len(layout.table(sample.chunks[0].y[:1]))
+        self._blocks = sample.blocks(int(np.clip(_BLOCK_VALUES // (height + 3 * k), 512, 2**14)))
+        is_kept = sample.size * height <= _MOST_KEPT
+        self._kept = parallel_map(lambda block: layout.table(block.y), self._blocks) if is_kept else None
         self._constant = sum(
             block.total(np.broadcast_to(layout.constant(block.y), len(block))) for block in self._blocks
         )
@@ -37,17 +38,17 @@ class Sweeps:
         def of_blocks(span: slice) -> list[Any]:
             sums: list[Any] = []
             for i in range(span.start, span.stop):
-                table = self._kept[i] if self._kept else self.layout.statistics(self._blocks[i].y)
+                table = self._kept[i] if self._kept else self.layout.table(self._blocks[i].y)
                 parts = function(table, self._blocks[i])
                 sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else list(parts)
             return sums
 
-        groups = parallel_map(of_blocks, spans(len(self._blocks), max(2, len(self._blocks) // 8)))
+        groups = parallel_map(of_blocks, spans(len(self._blocks), max(1, len(self._blocks) // 8)))
         return [sum(items) for items in zip(*groups, strict=True)]
 
     @cached_property
-    def statistics(self) -> Array:
-        return np.hstack(self._kept or [self.layout.statistics(block.y) for block in self._blocks])
+    def table(self) -> Array:
+        return np.hstack(self._kept or [self.layout.table(block.y) for block in self._blocks])
 
     def sweep(self, slopes: Array) -> tuple[Array, Array]:
         """The E step for a batch of tables: their log-likelihoods, −∞ if improper, and their new moments."""
@@ -57,8 +58,8 @@ class Sweeps:
 
         def of_tables(some: slice) -> list[Any]:
             def sums(table: Array, block: Chunk) -> tuple[Array, Array]:
-                shares, logs = shares_and_logs(slopes[some], table, block.weights)
-                return block.total(logs), (shares.reshape(-1, len(block)) @ table.T).reshape(slopes[some].shape)
+                shares, logs = shares_and_logs(self.layout.times(slopes[some], table), block.weights)
+                return block.total(logs), self.layout.sums(shares, table)
 
             return self._sum(sums)
 
@@ -68,16 +69,18 @@ class Sweeps:
         return np.where(is_proper, values + self._constant, -np.inf), self.floored(moments / self.total)
 
     def floored(self, moments: Array) -> Array:
-        return np.maximum(moments, 1e-100) if self.layout.is_positive else moments
+        """Moments with positive entries where those are needed, and weights that sum to exactly 1."""
+        moments = np.maximum(moments, 1e-100) if self.layout.is_positive else moments
+        return np.asarray(moments / moments[..., :1].sum(axis=-2, keepdims=True))
 
     def missing_times(self, slopes: Array, change: Array) -> Array:
         """How the moments of the E step respond to a change of slopes: the missing information times it."""
 
         def sums(table: Array, block: Chunk) -> tuple[Array]:
-            shares, moves = shares_and_logs(slopes, table)[0], change @ table
+            shares, moves = shares_and_logs(self.layout.times(slopes, table))[0], self.layout.times(change, table)
             moves -= np.einsum("jn,jn->n", shares, moves)
             moves *= shares if block.weights is None else shares * block.weights
-            return (moves @ table.T,)
+            return (self.layout.sums(moves, table),)
 
         return np.asarray(self._sum(sums)[0] / self.total)
 
@@ -86,8 +89,9 @@ class Sweeps:
         k, size = slopes.shape
 
         def sums(table: Array, block: Chunk) -> tuple[Array, Array]:
-            rooted = table if block.weights is None else table * np.sqrt(block.weights)
-            spread = (shares_and_logs(slopes, table)[0][:, None] * rooted).reshape(k * size, -1)
+            shares = shares_and_logs(self.layout.times(slopes, table))[0]
+            rooted = self.layout.statistics(block.y) * np.sqrt(block.frequencies)
+            spread = (shares[:, None] * rooted).reshape(k * size, -1)
             return spread @ spread.T, spread @ rooted.T
 
         between, within = self._sum(sums)
@@ -96,9 +100,8 @@ class Sweeps:
         return np.asarray(between / -self.total)
 
 
-def shares_and_logs(slopes: Array, table: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """Each component's share of each row, times the row's weight, and the row's log-likelihood less its constant."""
-    shares = (slopes.reshape(-1, len(table)) @ table).reshape(*slopes.shape[:-1], -1)
+def shares_and_logs(shares: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """From joint log densities, in place: each component's weighted share of each row, and the row's log density."""
     top = shares.max(axis=-2, keepdims=True)
     shares -= top
     # Smaller shares change nothing, and would slow the products with subnormal numbers.

@@ -1,0 +1,1 @@
+"""Random effects: their terms, and the integrals over them."""

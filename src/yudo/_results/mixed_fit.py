@@ -1,0 +1,182 @@
+"""The result of fitting a model with random effects."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from yudo._data.chunks import Sample
+from yudo._data.rows import Rows, read_covariates
+from yudo._errors import DataError
+from yudo._families.mixtures.blend import Averaged
+from yudo._models.binding import given_values
+from yudo._models.design import Design
+from yudo._models.effects import laplace
+from yudo._models.effects.objective import MixedObjective
+from yudo._models.labels import encode
+from yudo._models.model import Model, Seed, is_formula
+from yudo._numerics.arrays import NUMPY, Array, Numbers, quiet
+from yudo._numerics.lazy import cached_property
+from yudo._results import fitted
+from yudo._results.fit import Fit
+from yudo._results.report import Report, Reported
+
+
+@dataclass(frozen=True, repr=False)
+class ImportanceCheck(Reported):
+    """The log-likelihood at a fit's estimates, by importance sampling."""
+
+    loglik: float
+    loglik_se: float
+    #: How far the fit's own figure lies above this one.
+    error: float
+    #: The fewest effective draws in any set of linked groups. Under 100 or so, `loglik` is likely still too low.
+    effective_draws: float
+
+    def _report(self) -> Report:
+        title = f"By importance sampling the log-likelihood is {self.loglik:,.3f} ± {self.loglik_se:.3f}"
+        notes = [f"The fit's figure is off by {self.error:+.3f}."]
+        if self.effective_draws < 100:
+            notes.append(f"Only {self.effective_draws:.0f} draws were effective, so this is nearer a lower bound.")
+        return Report(title, [], [], notes)
+
+
+class MixedFit(Fit):
+    """`dist` and `predict` use each known group's effects, and average over the effects of a new group."""
+
+    @property
+    def _objective(self) -> MixedObjective:
+        objective = self._maximum.best.objective
+        assert isinstance(objective, MixedObjective)
+        return objective
+
+    @property
+    def _theta(self) -> Array:
+        assert self._maximum.best.climb is not None
+        return self._maximum.best.climb.theta
+
+    @cached_property
+    @quiet
+    def _conditional(self) -> list[tuple[Array, Array]]:
+        return self._objective.conditional_effects(self._theta)
+
+    @property
+    def effects(self) -> dict[str, dict[str, Any]]:
+        """For each grouping, columns of its levels, each one's most probable effects, and their posterior sds."""
+        tables: dict[str, dict[str, Any]] = {}
+        for spread, (modes, sds) in zip(self._objective.coordinates.spreads, self._conditional, strict=True):
+            table = tables.setdefault(spread.effect.group, {"level": list(spread.effect.levels)})
+            for i, term in enumerate(spread.effect.names):
+                key = self._maximum.best.face.original_name(f"{spread.owner.name}.{term}")
+                table |= {str(key): modes[:, i].copy(), f"sd({key})": sds[:, i].copy()}
+        return tables
+
+    @property
+    def variance_components(self) -> dict[str, float]:
+        """The variance of each random coefficient, on its link scale, under the name of its sd in `params`."""
+        spreads, face = self._objective.coordinates.spreads, self._maximum.best.face
+        keys = [face.original_name(key) for s in spreads for key in list(s.estimates(self._theta))[: s.width]]
+        return {str(key): self.params[str(key)] ** 2 for key in keys}
+
+    @cached_property
+    @quiet
+    def dist(self) -> Model:
+        return self._for(self._rows)
+
+    def _for(self, rows: Rows, rng: np.random.Generator | None = None) -> Model:
+        """Given `rng`, every group gets fresh effects."""
+        best, theta = self._maximum.best, self._theta
+        values = dict(fitted.for_new_rows(self.model, best.face, best.estimates, rows, on_link_scale=True)._slots)
+        variances: dict[str, Any] = {}
+        for spread, (modes, _) in zip(self._objective.coordinates.spreads, self._conditional, strict=True):
+            (members, levels), name, root = spread.effect.members(rows), spread.owner.name, spread.root(theta)
+            columns = members.columns @ np.linalg.inv(spread.effect.whitener)
+            index = {level: code for code, level in enumerate(spread.effect.levels)}
+            codes = np.array([index.get(level, -1) for level in levels])[members.groups]
+            effects = modes if rng is None else rng.normal(size=modes.shape) @ root.T
+            values[name] = values[name] + np.where(codes < 0, 0.0, np.sum(columns * effects[codes], axis=1))
+            if (codes < 0).any():
+                variances[name] = variances.get(name, 0.0) + np.where(
+                    codes < 0, np.sum((columns @ root) ** 2, axis=1), 0
+                )
+        family = best.face.family
+        if variances:
+            # The trapezoid rule resolves a sharp distribution of counts better than a Gauss rule of the same size.
+            axis = np.linspace(-7, 7, {1: 281, 2: 41}.get(len(variances), 15))
+            grid = np.array(np.meshgrid(*[axis] * len(variances))).reshape(len(variances), -1)
+            values = {name: np.expand_dims(value, -1) for name, value in values.items()}
+            for (name, variance), nodes in zip(variances.items(), grid, strict=True):
+                values[name] = values[name] + np.sqrt(variance)[:, None] * nodes
+            weights = np.exp(-np.sum(grid**2, axis=0) / 2)
+            family = Averaged(family, weights / weights.sum())
+        links = {param.name: param.link for param in family.params if param.name in best.face.predictors}
+        return Model._of(family, {k: links[k].forward(NUMPY, v) if k in links else v for k, v in values.items()})
+
+    def _new_rows(self, data: Any, verb: str) -> Rows | None:
+        if verb != "interval" or data is None:
+            return super()._new_rows(data, verb)
+        # An interval is for a typical group, whose effects are zero, so the groups need not be named.
+        predictors = self._maximum.likelihood.predictors.values()
+        needed = [slot for slot in self.model._slots.values() if isinstance(slot, str) and not is_formula(slot)]
+        return read_covariates(data, needed + [c for p in predictors for f in p.formula.factors for c in f.columns])
+
+    @quiet
+    def sample(self, n: int, seed: Seed = None) -> Numbers:
+        """n draws for fitted rows picked at random, with new effects for their groups."""
+        rng, weights = np.random.default_rng(seed), self._rows.weights
+        picked = rng.choice(len(self._rows.y), n, p=None if weights is None else weights / weights.sum())
+        return fitted.of_rows(self._for(self._rows, rng), picked).sample(1, rng)[0]
+
+    def _simulated(self, rows: Array, rng: np.random.Generator) -> Array:
+        truth = fitted.of_rows(self._for(self._rows, rng), rows)
+        return np.asarray(truth._family.sample(rng, rows.shape, **truth._slots), float)
+
+    def _scores(self, rows: Rows) -> Array:
+        """For each group in sorted order or, with several groupings, for each set of linked groups."""
+        best, face = self._maximum.best, self._maximum.best.face
+        linked = fitted.for_new_rows(self.model, face, best.estimates, rows, on_link_scale=True)._slots
+        per_row = given_values(self.model, rows)[1]
+        columns: dict[str, Any] = {}
+        for param in face.family.params:
+            if predictor := face.predictors.get(param.name):
+                # With the fixed part in the offset, any θ of the same spreads serves.
+                blank = np.broadcast_to(0.0, (len(predictor.names), len(rows.y)))
+                members = tuple(effect.members(rows)[0] for effect in predictor.effects)
+                columns[param.name] = Design(blank, None, linked[param.name] - face.offset_of(param), members)
+            elif param.name in face.per_row:
+                columns[param.name] = per_row[str(face.original_name(param.name))] - face.offset_of(param)
+        y = encode(face.family, rows.y) - face.origin
+        if rows.upper is None and not (possible := face.family.support.contains(y)).all():
+            raise DataError(
+                f"{face.family.name} cannot have produced {rows.where(np.argmin(possible))} of {rows.name}."
+            )
+        sample = Sample.of(y, None if rows.upper is None else rows.upper - face.origin, rows.weights, columns)
+        return self._alone(replace(face, sample=sample)).group_values(self._theta)
+
+    def _alone(self, face: Any) -> MixedObjective:
+        objective = MixedObjective(face, self._objective.coordinates, each_alone=True)
+        objective.basis, objective.nodes = self._objective.basis, self._objective.nodes
+        if not objective.is_exact and objective.nodes:
+            objective.nodes = min((n for n in objective.refinements if n > objective.nodes), default=objective.nodes)
+        return objective
+
+    @quiet
+    def check(self, samples: int = 20_000, seed: Seed = 0) -> ImportanceCheck:
+        """Measure the error of Laplace's approximation, by importance sampling from it."""
+        if self.loglik_kind != "laplace":
+            raise ValueError(f"There is no approximation to check: this log-likelihood is {self.loglik_kind}.")
+        objective, rng = self._alone(self._maximum.best.face), np.random.default_rng(seed)
+        generators = dict(zip(map(id, objective.blocks), rng.spawn(len(objective.blocks)), strict=True))
+
+        def of_block(block: Any, mode: Any) -> tuple[float, float, float]:
+            found = laplace.importance(block, mode, objective.basis, max(samples, 4), generators[id(block)])
+            pairs = found.shares.reshape(-1, 2).sum(axis=1)
+            return float(found.weighted), float(len(pairs) * pairs.var()), float(found.effective_draws)
+
+        values, variances, effective = np.array(objective.at_modes(self._theta, of_block)).T
+        total = float(values.sum())
+        return ImportanceCheck(total, math.sqrt(variances.sum()), self.loglik - total, float(effective.min()))
+
+    def _independent_rows(self, verb: str) -> None:
+        raise ValueError(f"{verb} needs independent rows, but with random effects the rows of a group are not.")
