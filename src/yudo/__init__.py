@@ -44,6 +44,7 @@ from yudo._models.catalog import (
     Weibull,
 )
 from yudo._models.custom import Custom, Interval, Positive, Real, Simplex
+from yudo._models.latent.model import Latent
 from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
 from yudo._models.wrappers import Shifted, Truncated, ZeroInflated
@@ -82,6 +83,7 @@ __all__ = [
     "InverseGamma",
     "InverseGaussian",
     "Laplace",
+    "Latent",
     "LogLogistic",
     "LogNormal",
     "Logistic",

@@ -7,14 +7,18 @@ from yudo._data.rows import Rows, read_rows
 from yudo._errors import suggestion
 from yudo._inference.search import METHODS, maximise
 from yudo._models.binding import bind, needed_columns
+from yudo._models.latent.model import Latent
 from yudo._models.likelihood import condenser
 from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._results.fit import Fit
+from yudo._results.latent_fit import LatentFit
 from yudo._results.mixed_fit import MixedFit
 from yudo._results.mixture_fit import MixtureFit
+
+_RESULTS: dict[type, type[Fit]] = {Mixture: MixtureFit, Latent: LatentFit}
 
 
 @quiet
@@ -38,8 +42,8 @@ def fit(
         weights: How often each row occurred. A row of weight 0 is ignored, whatever it holds.
         missing: "raise", or "drop" to leave out rows with a missing value in any column used.
         start: Starting values by name. They are never needed; the search tries them beside its own.
-        method: "auto", "exact" (a closed form), "newton", or "gradient" (first-order descent).
-        seed: For methods that draw random numbers. Those that maximise an exact likelihood draw none.
+        method: "auto", "exact" (a closed form), "newton", "gradient" (first-order descent), "em" or "elbo".
+        seed: For a mixture's starts and a Latent model's draws. Nothing else is random.
 
     Raises:
         DataError: The data are missing or empty, or the model cannot have produced them.
@@ -67,5 +71,5 @@ def fit_rows(
     seed: int | None = 0,
 ) -> Fit:
     maximum = maximise(bind(model, rows), method, dict(start or {}), seed)
-    result = MixedFit if maximum.likelihood.has_effects else MixtureFit if isinstance(model, Mixture) else Fit
+    result = MixedFit if maximum.likelihood.has_effects else _RESULTS.get(type(model), Fit)
     return result(model, maximum, rows, data, method)

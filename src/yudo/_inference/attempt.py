@@ -44,6 +44,10 @@ class Attempt:
     #: How `value` was computed, and its standard error or what refining it last changed.
     kind: str = "exact"
     error: float = 0.0
+    #: The evidence lower bound, where that differs from `value`.
+    elbo: float = math.nan
+    #: Estimates that the data do not determine, because a symmetry of the model moves them.
+    loose: frozenset[str] = frozenset()
 
     @property
     def is_peak(self) -> bool:

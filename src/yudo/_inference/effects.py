@@ -42,7 +42,7 @@ def attempt_any(
     if climb.ending is Ending.PEAK:
         theta, errors = climb.theta.copy(), np.linalg.norm(climb.expansion.root, axis=1)
         spreads = slice(coordinates.fixed.size, None)
-        theta[spreads] = np.where(np.abs(theta) < np.minimum(0.01 * errors, 1e-3), 0.0, theta)[spreads]
+        theta[spreads] = np.where(np.abs(theta) < np.minimum(1e-3 * errors, 1e-3), 0.0, theta)[spreads]
         climb = replace(climb, trail=[*climb.trail[:-1], theta])
         edges = {key for spread in coordinates.spreads for key in spread.edges(theta)}
     return replace(best_of(objective, [climb], method), kind=objective.kind, error=error, edges=frozenset(edges))

@@ -168,10 +168,16 @@ class Information:
         names: dict[str, str] = {}
         blocks = []
         for keys, span, derivatives in objective.coordinates.jacobians(theta):
-            if self._best.face.original_name(keys[0]):
+            if self._best.face.original_name(keys[0]) and keys[0] not in self._best.loose:
                 names |= {key: str(self._best.face.original_name(key)) for key in keys}
                 blocks.append(np.pad(_dense(derivatives), ((0, 0), (span.start, len(theta) - span.stop))))
         jacobian = np.vstack(blocks) if blocks else np.zeros((0, len(theta)))
+        order = {name: i for i, name in enumerate(self._maximum.estimates)}
+        ranks = np.repeat([order[name] for name in names.values()], [np.size(estimates[key]) for key in names])
+        jacobian, names = (
+            jacobian[np.argsort(ranks, kind="stable")],
+            dict(sorted(names.items(), key=lambda item: order[item[1]])),
+        )
         # Dividing out each row's size keeps the squares finite in any units.
         sizes = np.abs(jacobian).max(axis=1)
         jacobian /= sizes[:, None]

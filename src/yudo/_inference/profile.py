@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from yudo._errors import FitError
+from yudo._errors import FitError, listing
 from yudo._families.family import Param, Role
 from yudo._inference.attempt import Attempt, attempt
 from yudo._inference.crossing import Probe, crossing, signed_root
@@ -76,6 +76,8 @@ class Profiler:
         if exact and exact.intervals:
             found = exact.intervals(drop)
             return {key: found[key] for key in keys}
+        if loose := self._maximum.best.loose.intersection(keys):
+            raise FitError(f"The data do not determine {listing(sorted(loose))}. Ask for the others with names=.")
         constants, estimates = self._likelihood.constants, self._maximum.estimates
         intervals = {}
         for key in keys:

@@ -10,8 +10,10 @@ from yudo._inference.attempt import Attempt, attempt, closed_form, refined
 from yudo._inference.effects import attempt_any
 from yudo._inference.faces import choose, explore
 from yudo._inference.failures import refuse_hopeless
+from yudo._inference.latent import maximise_latent
 from yudo._inference.mixtures.search import maximise_mixture
 from yudo._inference.newton import Ending
+from yudo._models.latent.model import LatentFamily
 from yudo._models.likelihood import Likelihood, split_key
 from yudo._models.starts import starting_points
 from yudo._numerics.arrays import Params
@@ -59,6 +61,10 @@ def maximise(
     likelihood: Likelihood, method: str = "auto", start: Params | None = None, seed: int | None = 0
 ) -> Maximum:
     refuse_hopeless(likelihood)
+    if isinstance(likelihood.family, LatentFamily):
+        if method not in ("auto", "elbo"):
+            raise ValueError(f"A Latent model is fitted through its ELBO, not by method={method!r}.")
+        return Maximum(likelihood, maximise_latent(likelihood, start, np.random.default_rng(seed)))
     if (method in ("auto", "exact") or not likelihood.free) and (exact := closed_form(likelihood)):
         return Maximum(likelihood, choose([exact]))
     if method != "exact" and isinstance(likelihood.family, Mixture):

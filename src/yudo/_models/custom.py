@@ -171,24 +171,30 @@ class Custom(Model, families=(CustomFamily,)):
     ) -> None:
         if backend not in ("numpy", "jax"):
             raise ValueError(f"backend must be 'numpy' or 'jax', not {backend!r}.")
-        for argument in list(inspect.signature(loglik).parameters.values())[1:]:
-            if argument.default is argument.empty and argument.kind not in (
-                argument.VAR_KEYWORD,
-                argument.VAR_POSITIONAL,
-            ):
-                params.setdefault(argument.name, argument.name)
-        params = {name: Real(formula=slot) if is_formula(slot) else slot for name, slot in params.items()}
-        free = {name: slot for name, slot in params.items() if isinstance(slot, Parameter)}
-        if extra and any(parameter.formula for parameter in free.values()):
+        declared, initial, slots = self._declared(loglik, 1, params)
+        if extra and any(slots[name] for name in initial):
             raise ValueError("Custom cannot have both extra= and a formula. Read the covariates in loglik instead.")
+        self._fill(CustomFamily(loglik, declared, initial, extra, backend), **slots)
+
+    @staticmethod
+    def _declared(
+        function: Callable[..., Any], positional: int, given: dict[str, Any]
+    ) -> tuple[tuple[Param, ...], Params, dict[str, Any]]:
+        """The parameters of a function that first takes some `positional` arguments, their starts, and their slots."""
+        for argument in list(inspect.signature(function).parameters.values())[positional:]:
+            is_collector = argument.kind in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
+            if argument.default is argument.empty and not is_collector:
+                given.setdefault(argument.name, argument.name)
+        given = {name: Real(formula=slot) if is_formula(slot) else slot for name, slot in given.items()}
+        free = {name: slot for name, slot in given.items() if isinstance(slot, Parameter)}
         declared = tuple(
             Param(name, free[name].link, edges=free[name].edges, ndim=np.ndim(free[name].start))
             if name in free
             else Param(name, edges=(-math.inf, math.inf), known=True)
-            for name in params
+            for name in given
         )
-        family = CustomFamily(loglik, declared, {name: p.start for name, p in free.items()}, extra, backend)
-        self._fill(family, **params | {name: parameter.formula for name, parameter in free.items()})
+        formulas = {name: parameter.formula for name, parameter in free.items()}
+        return declared, {name: parameter.start for name, parameter in free.items()}, given | formulas
 
     def _arguments(self) -> tuple[list[Any], dict[str, Any]]:
         return [_Named(getattr(self._family.function, "__name__", "loglik"))], self._slots
@@ -207,13 +213,18 @@ def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
     family = likelihood.family
     assert isinstance(family, CustomFamily)
     if likelihood.sample.is_censored:
-        raise DataError("A Custom model has no tails to censor. Pass the event column to your function as a covariate.")
+        raise DataError(
+            f"A {family.name} model has no tails to censor. Pass the event column to your function as a covariate."
+        )
     (whole,) = likelihood.sample.chunks
     if not np.isfinite(whole.y).all():
         raise DataError(
             f"{rows.where(np.argwhere(~np.isfinite(whole.y))[0, 0]).capitalize()} of {rows.name} is infinite."
         )
 
+    if not family.has_own_starts:
+        # A Latent model's function sees one row at a time.
+        return likelihood
     rng = np.random.default_rng(0)
     some = whole[:4096]
     picked = rng.choice(len(some), len(some) // 2 + 1, replace=False)

@@ -78,7 +78,7 @@ class RegressionObjective(Objective):
     def _by_differences(self, predictors: list[Array], block: Chunk, steps: Array, order: int) -> tuple[Any, Any, Any]:
         count = len(steps)
         moves = stencil.offsets(count, order) @ steps.T
-        cuts = np.cumsum([len(u) for u in predictors])[:-1]
+        cuts = np.cumsum([u.shape[-2] for u in predictors])[:-1]
         batch = np.broadcast_shapes(*(u.shape[:-2] for u in predictors))
         moves = moves.reshape(len(moves), *[1] * len(batch), count, 1)
         moved = [u + move for u, move in zip(predictors, np.split(moves, cuts, axis=-2), strict=True)]

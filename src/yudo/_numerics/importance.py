@@ -21,8 +21,15 @@ class Bounds(NamedTuple):
         return np.asarray(1 / np.sum(self.shares**2, axis=-1))
 
 
-def bounds(log_ratios: Array) -> Bounds:
-    """From log p(y, z) − log q(z), with draws of z from q along the last axis."""
-    total = log_sum_exp(log_ratios, axis=-1)
-    shares = np.exp(log_ratios - total[..., None])
-    return Bounds(log_ratios.mean(axis=-1), total - np.log(log_ratios.shape[-1]), shares)
+def bounds(log_ratios: Array, log_weights: Array | None = None) -> Bounds:
+    """From log p(y, z) − log q(z), with draws of z from q along the last axis.
+
+    Draws that come from a quadrature rule, or from a wider r, stand for q with `log_weights` such as log q/r.
+    """
+    if log_weights is None:
+        log_weights = np.zeros(log_ratios.shape[-1])
+    weights = np.exp(log_weights)
+    elbo = np.sum(np.where(weights > 1e-200, weights * log_ratios, 0.0), axis=-1) / weights.sum(axis=-1)
+    logs = log_ratios + log_weights
+    total = log_sum_exp(logs, axis=-1)
+    return Bounds(elbo, total - np.log(log_ratios.shape[-1]), np.exp(logs - total[..., None]))

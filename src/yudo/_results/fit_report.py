@@ -48,9 +48,7 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
         wald = "Intervals are estimate ± 1.96 standard errors; confint() profiles the likelihood."
         notes.append("Intervals are by profile likelihood." if is_profiled else wald)
     if is_affordable and any(error is None for key, error in errors.items() if key not in maximum.edges):
-        notes.append(
-            "An estimate at the least or greatest value, or where the information vanishes, has no std. error."
-        )
+        notes.append("An estimate at the least or greatest value, or one that the data leave open, has no std. error.")
     if fit.loglik_kind == "laplace":
         notes.append("The log-likelihood is Laplace's approximation; check() measures its error.")
     if fit.n_dropped:
@@ -69,7 +67,8 @@ def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Number
     work = likelihood.sample.size * sum(np.size(fit.params[key]) for key in keys) * fit.n_params
     work *= 20 if likelihood.has_effects else 1
     work *= 1 if likelihood.family.has_own_starts else 5
-    if (exact and exact.intervals) or (work <= _PROFILE_BUDGET and fit.n_params <= 30):
+    is_quick = work <= _PROFILE_BUDGET and fit.n_params <= 30 and fit.loglik_kind != "importance"
+    if (exact and exact.intervals) or is_quick:
         return fit.confint(names=keys), True
     errors = {key: fit.stderr[key] for key in keys if fit.stderr[key] is not None}
     return {key: (fit.params[key] - _Z_95 * se, fit.params[key] + _Z_95 * se) for key, se in errors.items()}, False
@@ -113,6 +112,10 @@ def _status(fit: "Fit", maximum: Maximum) -> str:
         return f"Boundary: the likelihood is highest at the edge {where}{law}."
     if best.climb is None or best.objective is None:
         return "Converged: the maximum has a closed form." if fit.n_params else "Every parameter is fixed."
+    if best.method == "elbo":
+        return (
+            f"Converged. The ELBO is {best.elbo:,.3f}, which is {best.value - best.elbo:.3g} below the log-likelihood."
+        )
     if best.method == "em":
         return (
             f"Converged after {len(fit.history) - 1} EM and Newton steps, at the best regular maximum of many starts."

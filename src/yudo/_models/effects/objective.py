@@ -50,11 +50,16 @@ class MixedObjective(Objective):
     def noise(self, value: float) -> float:
         return 30 * super().noise(value)
 
-    def at_modes(self, theta: Array, function: Callable[[Block, Mode], Any]) -> list[Any] | None:
-        """`function` of each block and its mode; None if some block has no likelihood at θ."""
+    def at_modes(
+        self, theta: Array, function: Callable[[Block, Mode], Any], *, is_rough: bool = False
+    ) -> list[Any] | None:
+        """`function` of each block and its mode; None if some block has no likelihood at θ.
+
+        Quadrature is only centred on the mode, so for it a rough one will do.
+        """
 
         def of_block(block: Block) -> Any:
-            mode = block.mode(theta, self.basis, 1e-10 if self.nodes else 1e-18)
+            mode = block.mode(theta, self.basis, 1e-10 if is_rough else 1e-18)
             return mode and function(block, mode)
 
         is_threaded = self.likelihood.family.built_in
@@ -71,7 +76,7 @@ class MixedObjective(Objective):
                 else [laplace.value(mode)]
             )
 
-        return np.concatenate(self.at_modes(theta, of_block) or [[-math.inf]])
+        return np.concatenate(self.at_modes(theta, of_block, is_rough=bool(self.nodes)) or [[-math.inf]])
 
     def values(self, thetas: Array) -> Array:
         return np.array([finite_or_impossible(self.group_values(theta).sum()) for theta in thetas])
@@ -84,7 +89,9 @@ class MixedObjective(Objective):
             values, gradient, curvature = quadrature.integrate(block, mode, self.basis, self.nodes, len(theta))
             return bend, values.sum(), gradient, curvature
 
-        sums = [sum(items) for items in zip(*self.at_modes(theta, of_block) or [], strict=True)]
+        sums = [
+            sum(items) for items in zip(*self.at_modes(theta, of_block, is_rough=bool(self.nodes)) or [], strict=True)
+        ]
         return sums if sums and all(np.isfinite(item).all() for item in sums) else None
 
     def expand(self, theta: Array, near: Expansion | None = None, order: int = 2) -> Expansion:

@@ -1,0 +1,1 @@
+"""Users' models with a hidden variable in each row."""
