@@ -49,7 +49,8 @@ def _in_r(library, call, frame):
     """The seconds that R takes for the call alone, and its log-likelihood."""
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "data.csv"), index=False)
-        script = f"library({library}); d <- read.csv('{path}'); t <- system.time(m <- {call}); cat(t[[3]], sprintf('%.6f', logLik(m)))"
+        script = f"library({library}); d <- read.csv('{path}'); t <- system.time(m <- {call}); "
+        script += "cat(t[[3]], sprintf('%.6f', logLik(m)))"
         return map(
             float, subprocess.run(["Rscript", "-e", script], capture_output=True, text=True, check=True).stdout.split()
         )

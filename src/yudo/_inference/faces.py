@@ -33,7 +33,7 @@ def explore(
 
 
 def _ran_towards(parent: Attempt, face: Likelihood) -> bool:
-    """Whether a climb was heading for this edge. One that lay on a level ridge would reach it too, but not as its one maximum."""
+    """Whether a climb was heading for this edge. A level ridge may reach it too, but is no one maximum."""
     if parent.climb is None or parent.objective is None:
         return False
     ((name, edge),) = face.path[-1].at.items()

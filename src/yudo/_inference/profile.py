@@ -52,7 +52,7 @@ class Profiler:
         self._maximum, self._information = maximum, information
         self._likelihood = maximum.stand_in or maximum.likelihood.reduced
         self._height = maximum.best.climb.value if maximum.best.climb else maximum.best.value
-        #: Refitting a mixture from fresh starts would swap its components, and a mixed model is dear: they keep to ridges.
+        #: A refit would swap a mixture's components, and is dear for a mixed model, so those keep to ridges.
         self._can_refit = maximum.likelihood.family.has_own_starts and not maximum.likelihood.has_effects
 
     @cached_property

@@ -117,7 +117,8 @@ def _check_support(family: Family, known: Params, sample: Sample, y: Array, rows
             is_whole = not support.discrete or all(sample.map(lambda block: np.array_equal(block.y, np.rint(block.y))))
             if is_whole and support.spans(ends).all() and not (sample.low < low or sample.high > high):
                 return
-        if support.ndim and not (support.discrete or support.sums_to_one) and support.spans(ends).all():
+        is_table_in_range = support.ndim and not support.sums_to_one and support.spans(ends).all()
+        if is_table_in_range and (not support.discrete or np.array_equal(y, np.rint(y))):
             return
         upper, impossible = y, ~support.contains(y)
     else:

@@ -119,7 +119,7 @@ class CustomFamily(Family):
         return self.whole_term(**{name: value for name, value in params.items() if takes_all or name in named})
 
     def _one_at_a_time(self, function: Callable[..., Numbers], params: Params) -> Numbers:
-        """Call `function` for each set in a batch. A batched value has batch axes and then one of rows ahead of its own."""
+        """Call `function` for each set in a batch. Ahead of a value's own axes come the batch's and the rows'."""
         if self.backend == "jax":
             import jax
 

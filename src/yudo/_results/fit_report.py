@@ -35,8 +35,9 @@ def fit_report(fit: "Fit", maximum: Maximum) -> Report:
         resolution = error or (ends[1] - ends[0] if ends else None)
         span = " to ".join(figure(end, resolution) for end in ends) or "–"
         rows.append([label, figure(float(np.asarray(fit.params[key])[place]), resolution), figure(error), span])
+    kind = fit.loglik_kind + f", ± {fit.loglik_se:.1g}" * bool(fit.loglik_se)
     notes = [
-        f"log-likelihood {fit.loglik:,.3f} ({fit.loglik_kind}{f', ± {fit.loglik_se:.1g}' * bool(fit.loglik_se)}), AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}, "
+        f"log-likelihood {fit.loglik:,.3f} ({kind}), AIC {fit.aic:,.2f}, BIC {fit.bic:,.2f}, "
         f"{fit.n_params:,} parameter{'s' * (fit.n_params != 1)}",
         _status(fit, maximum),
     ]

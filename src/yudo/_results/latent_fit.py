@@ -47,16 +47,16 @@ class LatentFit(Fit):
         if kind not in ("importance", "elbo"):
             raise ValueError(f"kind must be 'importance' or 'elbo', not {kind!r}.")
         rows = read_rows(y, data, None, needed_columns(self.model))
-        proposal, *given = self._proposal(rows, samples)
-        return np.asarray(proposal.estimates(*given)[0 if kind == "elbo" else 1])
+        proposal, joint, params, chunk = self._proposal(rows, samples)
+        return np.asarray(proposal.estimates(joint, params, chunk)[0 if kind == "elbo" else 1])
 
     @quiet
     def posterior(self, y: Any = None, data: Any = None, *, samples: int = 2048) -> RowPosteriors:
         """The posterior of z for each row of `y`; by default, for the fitted rows."""
         rows = self._rows if y is None else read_rows(y, data, None, needed_columns(self.model))
-        proposal, *given = self._proposal(rows, samples)
+        proposal, joint, params, chunk = self._proposal(rows, samples)
         means, covs = [], []
-        for _, z, found in proposal.weighed(*given):
+        for _, z, found in proposal.weighed(joint, params, chunk):
             means.append(np.einsum("nm,nmd->nd", found.shares, z))
             centred = z - means[-1][:, None]
             covs.append((centred * found.shares[..., None]).mT @ centred)

@@ -25,6 +25,8 @@ class Layout:
     size: int
     #: Whether every moment must be positive, so that a maximum may have some at zero.
     is_positive = False
+    #: The precision that is enough to race starts in.
+    rough_type: type = np.float64
 
     def __init__(self, family: Mixture, points: Points) -> None:
         self._family, self._is_vector = family, points.y.ndim > 1
@@ -158,6 +160,8 @@ class Gaussians(Layout):
 class WideGaussians(Gaussians):
     """With many columns and few components, quadratic forms in (1, x) are cheaper than building all the products."""
 
+    rough_type = np.float32
+
     def __init__(self, family: Mixture, points: Points) -> None:
         super().__init__(family, points)
         self._rows = np.concatenate([np.arange(1 + self._d), 1 + self._pairs[0]])
@@ -169,13 +173,21 @@ class WideGaussians(Gaussians):
         return table
 
     def times(self, slopes: Array, table: Array) -> Array:
-        forms = np.zeros((slopes[..., 0].size, len(table), len(table)))
+        forms = np.zeros((slopes[..., 0].size, len(table), len(table)), table.dtype)
         forms[:, self._rows, self._columns_of] = slopes.reshape(-1, self.size)
         values = [np.einsum("in,in->n", form @ table, table) for form in forms]
-        return np.array(values).reshape(*slopes.shape[:-1], -1)
+        return np.array(values, float).reshape(*slopes.shape[:-1], -1)
 
     def sums(self, shares: Array, table: Array) -> Array:
-        squares = np.array([(table * share) @ table.T for share in shares.reshape(-1, table.shape[1])])
+        def square(share: Array) -> Array:
+            if share.min() < 0:
+                return np.asarray((table * share) @ table.T)
+            rooted = table * np.sqrt(share)
+            return np.asarray(rooted @ rooted.T)
+
+        # Shares too small to matter would make subnormal products in single precision.
+        flat = np.where(np.abs(shares) < 1e-25, 0, shares).reshape(-1, table.shape[1]).astype(table.dtype)
+        squares = np.array([square(share) for share in flat], float)
         return np.asarray(squares[:, self._rows, self._columns_of].reshape(*shares.shape[:-1], -1))
 
 

@@ -57,9 +57,9 @@ class Mixture(Blend):
         return all(any(p.role is Role.LOCATION and not p.known for p in part.params) for part in self.components)
 
     def of_parts(self, quantity: Quantity, params: Params, *values: Numbers) -> tuple[Array, Array]:
-        found = [quantity(part, self.own(j, params), *values) for j, part in enumerate(self.components)]
+        each = [quantity(part, self.own(j, params), *values) for j, part in enumerate(self.components)]
         weights = np.moveaxis(params["weights"], -1, 0)
-        found = np.stack(np.broadcast_arrays(*found, weights[0])[:-1])
+        found = np.stack(np.broadcast_arrays(*each, weights[0])[:-1])
         return found, weights.reshape(len(weights), *[1] * (found.ndim - weights.ndim), *weights.shape[1:])
 
     def bounds(self, /, **params: Numbers) -> tuple[Numbers, Numbers]:

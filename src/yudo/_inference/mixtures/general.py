@@ -57,7 +57,9 @@ class GeneralTrack:
             found = attempt(component, "auto", start, thorough=False)
             estimates |= {self._family.key(j, key): value for key, value in found.estimates.items()}
         # An estimate on an edge is infinite in θ, and is kept just inside.
-        return np.nan_to_num(coordinates.placed(self._blank, estimates), nan=np.nan, posinf=25.0, neginf=-25.0)
+        return np.asarray(
+            np.nan_to_num(coordinates.placed(self._blank, estimates), nan=np.nan, posinf=25.0, neginf=-25.0)
+        )
 
     def _values(self, theta: Array, chunk: Chunk) -> Params:
         return self._likelihood.known(chunk) | self.objective.row_values(theta, chunk)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from yudo._families.mixtures.linear import Layout
 from yudo._inference.mixtures.race import Run, is_spurious
 from yudo._inference.newton import Ending
 from yudo._models.mixtures.sweeps import Sweeps, shares_and_logs
@@ -13,6 +14,9 @@ from yudo._numerics.arrays import Array
 #: Up to this many moments, building the missing information once is cheaper than a pass for each product with it.
 _MOST_DENSE = 200
 _MOST_NEWTON_STEPS = 300
+_GUIDE_ROWS = 8000
+#: While its steps are longer than this, plain EM does as well as Newton.
+_FAR = 0.1
 
 
 class LinearTrack:
@@ -32,6 +36,11 @@ class LinearTrack:
     def _step(self, moments: Array) -> tuple[Array, Array]:
         return self.sweeps.sweep(self._layout.slopes(moments))
 
+    def _evaluated(self, moments: Array) -> tuple[Array, float, Array]:
+        """The moments, their log-likelihood, and where an EM step takes them."""
+        (value,), (target,) = self._step(moments[None])
+        return moments, float(value), target
+
     def _toward(self, origin: Array, target: Array) -> Array:
         """`target`, with any moment that must be positive stopped short of zero."""
         return self.sweeps.floored(np.maximum(target, 1e-3 * origin) if self._layout.is_positive else target)
@@ -44,8 +53,10 @@ class LinearTrack:
 
     def advance(self, runs: list[Run], steps: int) -> list[Run]:
         """Squared extrapolation (SQUAREM) of pairs of EM steps, kept only where it does not lose."""
-        if not runs:
-            return []
+        least = 1e-7 if self.nat == 1 else 0.05 * self.nat
+        rested = [run for run in runs if len(run.history) > 1 and run.value - run.history[-2] < least]
+        if not (runs := [run for run in runs if not any(run is other for other in rested)]):
+            return rested
         here = np.array([run.state for run in runs])
         values, first = self._step(here)
         history, longest = [values], np.full(len(runs), 2.0)
@@ -60,33 +71,43 @@ class LinearTrack:
             longest = np.where(gained, longest * np.where(ratio > longest, 3, 1), np.maximum(length[:, 0, 0] / 3, 1))
             here, first = (np.where(gained[:, None, None], *pair) for pair in ((leap, first), (after, second)))
             history.append(np.where(np.isfinite(history[-1]), np.where(gained, landed, middle), -np.inf))
-            if not np.any(history[-1] - history[-2] > (1e-7 if self.nat == 1 else 0.02 * self.nat)):
+            if not np.any(history[-1] - history[-2] > least):
                 break
         table = np.array(history).T
         table[self._is_spurious(here), -1] = -np.inf
-        return [
+        return rested + [
             Run(state, (*run.history[:-1], *row)) for run, state, row in zip(runs, here, table.tolist(), strict=True)
         ]
 
-    def finish(self, run: Run, tolerance: float, floor: float, guide: Sweeps) -> tuple[Run, Ending]:
+    def finish(self, run: Run, tolerance: float, floor: float) -> tuple[Run, Ending]:
         """Newton's method on the fixed point of EM, in a trust region, until less than `tolerance` nats remain.
 
-        `guide`, a sample of the rows, gives the curvature for as long as the steps that follow from it do well.
+        A sample of the rows in doubt gives the curvature, for as long as the steps that follow from it do well.
         """
-        guide = self.sweeps if run.state.size <= _MOST_DENSE else guide
-        here, (values, following) = run.state, self._step(run.state[None])
-        value, target, history = float(values[0]), following[0], [*run.history[:-1], float(values[0])]
-        radius, total, decrement, slow = 0.1, self.sweeps.total, math.inf, 0
+        here, value, target = self._evaluated(run.state)
+        history, total = [*run.history[:-1], value], self.sweeps.total
+        while value > -math.inf and _length(self._layout, here, target - here) > _FAR:
+            here, value, target = self._evaluated(target)
+            history.append(value)
+        if value == -math.inf:
+            return Run(here, (*history, value)), Ending.STUCK
+        guide = self.sweeps.doubtful(self._layout.slopes(target), _GUIDE_ROWS)
+        radius, decrement, slow = 2 * _FAR, math.inf, 0
+        recent: list[tuple[Array, Array, Array]] = []
         for _ in range(_MOST_NEWTON_STEPS):
             if value == -math.inf or self._is_spurious(here[None])[0]:
                 break
             solver = _Solver(guide, here)
             step, gain, is_inside = solver.solve(
-                target - here, radius, 0.1 if guide is not self.sweeps else 0.03 if decrement > 1e-2 else 1e-3
+                target - here, radius, 0.02 if guide is not self.sweeps or decrement > 1e-2 else 1e-3
             )
             previous, decrement = decrement, 2 * gain * total
             slow = slow + 1 if decrement > previous / 2 else 0
-            guide = self.sweeps if slow >= 2 else guide
+            if slow >= 3 and guide is not self.sweeps:
+                guide, slow, recent = self.sweeps.doubtful(self._layout.slopes(here), 6 * guide.sample.size), 0, []
+            if guide is not self.sweeps:
+                recent = [*recent[-5:], (here, step, _dual(self._layout, here, step))] if is_inside else []
+                step = _blended(recent) - here if len(recent) > 1 else step
             if is_inside and value + 10 * decrement + 1 < floor:
                 break
             if decrement < tolerance and (is_inside or radius > 1e-2):
@@ -96,24 +117,43 @@ class LinearTrack:
                 is_done = not trapped.any()
             else:
                 is_done = False
-            trial = self._toward(here, here + step)
-            (reached,), (after,) = self._step(trial[None])
+            trial, reached, after = self._evaluated(self._toward(here, here + step))
             is_better = reached >= value - 1e-15 * (abs(value) + total)
             if is_better:
                 radius = min(2 * radius, 1.0) if reached - value > 0.5 * gain * total and not is_inside else radius
-                here, value, target = trial, float(reached), after
+                here, value, target = trial, reached, after
             if is_done or (not is_better and decrement < tolerance):
                 return Run(here, (*history, value)), Ending.PEAK if solver.is_peaked() or _Solver(
                     self.sweeps, here
                 ).is_peaked() else Ending.PLATEAU
-            if not is_better:
-                radius = min(radius, solver.length(step)) / 4
+            if not is_better and len(recent) > 1:
+                recent = []
+            elif not is_better:
+                radius = min(radius, _length(self._layout, here, step)) / 4
             if not (is_better and is_inside):
                 # A plain EM step never loses, and pulls a long step back onto a curved ridge.
-                (reached,), (after,) = self._step(target[None])
-                here, value, target = target, float(reached), after
+                here, value, target = self._evaluated(target)
             history.append(value)
         return Run(here, (*history, -math.inf)), Ending.STUCK
+
+
+def _blended(recent: list[tuple[Array, Array, Array]]) -> Array:
+    """Anderson's blend of where recent steps led, which cancels the error that a sampled curvature gives them all."""
+    points, steps, duals = (np.array(items).reshape(len(recent), -1) for items in zip(*recent, strict=True))
+    changes, dual_changes = steps[:-1] - steps[-1], duals[:-1] - duals[-1]
+    shares = np.linalg.lstsq(dual_changes @ changes.T, -dual_changes @ steps[-1], rcond=1e-10)[0]
+    targets = points + steps
+    return np.asarray(targets[-1] + shares @ (targets[:-1] - targets[-1])).reshape(recent[0][0].shape)
+
+
+def _dual(layout: Layout, moments: Array, change: Array) -> Array:
+    """The change of slopes that a change of moments makes."""
+    return np.asarray(layout.slopes(moments + 1e-30j * change).imag * 1e30)
+
+
+def _length(layout: Layout, moments: Array, change: Array) -> float:
+    """In the metric of the complete information of one row."""
+    return math.sqrt(max(float(np.vdot(change, _dual(layout, moments, change))), 0))
 
 
 class _Solver:
@@ -132,32 +172,28 @@ class _Solver:
             matrix, self._most = sweeps.missing(slopes), 2 * moments.size
             self._missing = lambda change: (matrix @ change.ravel()).reshape(change.shape)
 
-    def _dual(self, change: Array) -> Array:
-        return np.asarray(self._sweeps.layout.slopes(self._moments + 1e-30j * change).imag * 1e30)
-
-    def length(self, change: Array) -> float:
-        return math.sqrt(max(np.vdot(change, self._dual(change)), 0))
-
     def solve(self, residual: Array, radius: float, accuracy: float) -> tuple[Array, float, bool]:
         """Steihaug's step within `radius`, its predicted gain per observation, and whether it ended inside."""
-        step, dual = np.zeros_like(residual), self._dual(residual)
+        step, dual = np.zeros_like(residual), _dual(self._sweeps.layout, self._moments, residual)
         direction, direction_dual, gain = residual, dual, 0.0
-        first = size = np.vdot(residual, dual)
+        first = size = float(np.vdot(residual, dual))
         reach = 0.0
         for _ in range(self._most):
             if not size > accuracy**2 * first:
                 break
             bent = direction - self._missing(direction_dual)
-            bend, along, across = (np.vdot(direction_dual, other) for other in (bent, direction, step))
+            bend, along, across = (float(np.vdot(direction_dual, other)) for other in (bent, direction, step))
+            if not along > 0:
+                break
             to_edge = (math.sqrt(max(across**2 + along * (radius**2 - reach), 0)) - across) / along
-            length = size / bend if bend > size / to_edge else to_edge
+            length = size / bend if bend * to_edge > size else to_edge
             step, gain = step + length * direction, gain + length * size - length**2 * bend / 2
             if length == to_edge:
                 return step, gain, False
             reach += 2 * length * across + length**2 * along
             residual = residual - length * bent
-            dual = self._dual(residual)
-            previous, size = size, np.vdot(residual, dual)
+            dual = _dual(self._sweeps.layout, self._moments, residual)
+            previous, size = size, float(np.vdot(residual, dual))
             direction, direction_dual = residual + size / previous * direction, dual + size / previous * direction_dual
         return step, gain, True
 
@@ -166,4 +202,4 @@ class _Solver:
         noise = np.random.default_rng(0).normal(size=self._moments.shape)
         push = self._missing(noise)
         self._most = self._most if self._moments.size <= _MOST_DENSE else 6
-        return self.solve(push, 1e6 * self.length(push), 1e-5)[2]
+        return self.solve(push, 1e6 * _length(self._sweeps.layout, self._moments, push), 1e-5)[2]

@@ -8,6 +8,9 @@ import numpy as np
 from yudo._inference.mixtures.seeding import Seeder
 from yudo._numerics.arrays import Array
 
+#: A run this many nats behind the leader is dropped.
+_HOPELESS = 150
+
 
 @dataclass(frozen=True)
 class Run:
@@ -48,30 +51,38 @@ def is_spurious(counts: Array, covariances: Array) -> Array:
     return np.asarray(np.any(thinness < np.maximum(np.exp(-3 - 0.8 * np.maximum(counts - d, 0)), 1e-24), axis=-1))
 
 
-def leaders(runs: list[Run], count: int) -> list[Run]:
+def leaders(runs: list[Run], count: int, nat: float) -> list[Run]:
     """The best runs, less any that has arrived at the same value as a better one."""
     kept: list[Run] = []
     for run in sorted((run for run in runs if run.value > -np.inf), key=lambda run: -run.value):
-        if len(kept) < count and (not kept or kept[-1].value - run.value > 1e-5):
+        if len(kept) < count and (not kept or kept[-1].value - run.value > (1e-5 if nat == 1 else 0.05 * nat)):
             kept.append(run)
     return kept
 
 
-def heat(track: Track, shares: Array, steps: int, finalists: int) -> list[Run]:
-    """Successive halving: a few steps from every start, and ever more from ever fewer."""
-    runs = track.advance(track.begin(shares), steps)
+def heat(track: Track, shares: Array, steps: int, finalists: int) -> tuple[list[Run], float]:
+    """Successive halving: a few steps from every start, and ever more from ever fewer.
+
+    Gives the best runs, and the share of the starts that had all but reached the winner after the first steps.
+    """
+    first = runs = track.advance(track.begin(shares), steps)
     for rest in (2, 6, 12):
-        runs = track.advance(leaders(runs, max(len(shares) // rest, finalists)), steps * (1 + rest // 4))
-    return runs
+        runs = leaders(runs, max(len(shares) // rest, finalists), track.nat)
+        runs = track.advance(
+            [run for run in runs if run.value > runs[0].value - _HOPELESS * track.nat], steps * (1 + rest // 4)
+        )
+    runs = leaders(runs, finalists, track.nat)
+    return runs, float(np.mean([run.value > runs[0].value - 2 * track.nat for run in first])) if runs else 0.0
 
 
 def race(track: Track, seeder: Seeder, starts: int, steps: int, finalists: int) -> list[Run]:
     """A heat of fresh starts, then heats of rearrangements of the leader for as long as they improve on it."""
-    best = leaders(heat(track, seeder.fresh(starts), steps, finalists), finalists)
-    for _ in range(6 if best and seeder.k > 1 else 0):
+    best, agreement = heat(track, seeder.fresh(starts), steps, finalists)
+    is_settled = seeder.k == 1 or (track.nat > 1 and agreement >= 0.35)
+    for _ in range(6 if best and not is_settled else 0):
         before = best[0].value
         rearranged = seeder.rearranged(*track.shares_and_logs(best[0]), max(starts // 3, 3))
-        best = leaders(best + heat(track, rearranged, steps, 2), finalists)
-        if best[0].value < before + 0.1 * track.nat:
+        best = leaders(best + heat(track, rearranged, steps, 2)[0], finalists, track.nat)
+        if best[0].value < before + (0.1 if track.nat == 1 else 3 * track.nat):
             break
     return best

@@ -61,7 +61,7 @@ def _by_sweeps(
     count = int(np.clip(_RACE_BUDGET / (k * (len(first) + 500) * (layout.size + 25)), 4, 40 * k)) if k > 1 else 1
     if tracks[0].nat > 1:
         # Where the last stage is cheap, so should the race be; where it is dear, a better start repays itself.
-        count = min(count, 8 + whole.sample.size // len(first) // 4)
+        count = min(count, 3 + whole.sample.size // len(first) // 5 + 200 // layout.size)
     runs = race(tracks[0], _seeder(tracks[0], k, rng), count, 4 if count > 8 else 2, 4 if count > 8 else 2)
     coordinates, thetas = starting_points(replace(whole, sample=tracks[0].sweeps.sample))
     if start:
@@ -105,7 +105,7 @@ def _stages(whole: Likelihood, layout: Layout, k: int) -> list[LinearTrack]:
     rows = max(3000, 20 * k * sample.chunks[0].y[0].size)
     while not is_faithful and 3 * rows < sample.size:
         stage = subsample(sample, rows)
-        tracks.append(LinearTrack(Sweeps(layout, stage, k), stage.size))
+        tracks.append(LinearTrack(Sweeps(layout, stage, k, np.float64 if tracks else layout.rough_type), stage.size))
         rows *= 6
     return [*tracks, LinearTrack(Sweeps(layout, sample, k), sample.total)]
 
@@ -119,24 +119,29 @@ def _finished(
     track: LinearTrack, before: LinearTrack | None, runs: list[Run], rng: np.random.Generator
 ) -> list[tuple[Run, Ending]]:
     """The runs of the stage `before`, taken to their peaks on this one while they could still win; best first."""
-    total, guide = track.sweeps.total, (before or track).sweeps
+    total = track.sweeps.total
     tolerance = min(2e-8 * total, 1e-4) if track.nat == 1 else 0.05 * track.nat
     if before and runs:
         # Values on other rows are not comparable, so each stage has a history of its own.
         runs = [Run(run.state) for run in runs if run.value > runs[0].value - 15 * before.nat]
-        runs = leaders(track.advance(runs, 2 if track.nat > 1 else 0), 3) if len(runs) > 1 else runs
+        runs = leaders(track.advance(runs, 2 if track.nat > 1 else 0), 3, track.nat) if len(runs) > 1 else runs
     ended: list[tuple[Run, Ending]] = []
+    best = -math.inf
     for _ in range(3):
         for run in runs:
             floor = max((found.value for found, _ in ended), default=-math.inf)
             if not (before and track.nat == 1 and floor > -math.inf):
-                ended.append(track.finish(run, tolerance, floor, guide))
-        survivors = leaders([run for run, _ in ended], 3)
-        if survivors or not runs or not before:
+                ended.append(track.finish(run, tolerance, floor))
+        survivors = leaders([run for run, _ in ended], 3, track.nat)
+        if not runs or not before or (survivors and (track.nat == 1 or survivors[0].value < best + 3 * track.nat)):
             break
-        # What looked like a component on fewer rows has collapsed on these, so it is given something else to do.
-        shares = _seeder(track, len(runs[0].state), rng).rearranged(*track.shares_and_logs(runs[0]), 6)
-        runs = leaders(heat(track, shares, 2, 2), 2)
+        leader = (survivors or runs)[0]
+        if survivors and leader.state[:, 0].min() > 0.1 / len(leader.state):
+            break
+        # What looked like a component on fewer rows has dwindled on these, so it is offered something else to do.
+        best = survivors[0].value if survivors else -math.inf
+        shares = _seeder(track, len(leader.state), rng).rearranged(*track.shares_and_logs(leader), 4)
+        runs = heat(track, shares, 2, 1)[0]
     return [pair for run in survivors for pair in ended if pair[0] is run]
 
 

@@ -61,7 +61,7 @@ class Seeder:
         strays = np.argsort(logs)[: max(len(logs) // 50, 3)]
         starts = []
         for i in range(count):
-            freed = order[min(self._rng.geometric(0.5) - 1, self.k - 1)]
+            freed = order[min(self._rng.geometric(0.5) - 1, self.k - 1) if i > 1 else 0]
             start = shares.copy()
             start[overlap[freed].argmax()] += start[freed]
             start[freed] = 0

@@ -35,7 +35,7 @@ def _by_group(block: Block, values: Array) -> Array:
     if len(block.chunks) == 1:
         return np.asarray(sums)
     totals = np.zeros((*values.shape[:-1], block.pattern.count))
-    np.add.at(totals, (..., groups[starts]), sums)
+    np.add.at(totals.T, groups[starts], sums.T)
     return totals
 
 

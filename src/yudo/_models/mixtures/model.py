@@ -79,7 +79,7 @@ class Mixture(Model, families=(mixture.Mixture,)):
         totals = log_sum_exp(logs)
         if not np.isfinite(totals).all():
             raise DataError(f"No component can have produced row {np.argmin(np.isfinite(totals))}.")
-        return np.moveaxis(np.exp(logs - totals), 0, -1)
+        return np.asarray(np.moveaxis(np.exp(logs - totals), 0, -1))
 
     def _arguments(self) -> tuple[list[Any], dict[str, Any]]:
         parts, covariance = self.components, self._family.covariance

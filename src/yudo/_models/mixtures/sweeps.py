@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,22 +25,28 @@ MOST_WITH_ERRORS = 5000
 
 
 class Sweeps:
-    def __init__(self, layout: Layout, sample: Sample, k: int) -> None:
+    def __init__(self, layout: Layout, sample: Sample, k: int, precision: type = np.float64) -> None:
         self.layout, self.sample, self.total = layout, sample, sample.total
         height = len(layout.table(sample.chunks[0].y[:1]))
         self._blocks = sample.blocks(int(np.clip(_BLOCK_VALUES // (height + 3 * k), 512, 2**14)))
         is_kept = sample.size * height <= _MOST_KEPT
-        self._kept = parallel_map(lambda block: layout.table(block.y), self._blocks) if is_kept else None
+        self._kept: list[Array] | None = (
+            parallel_map(lambda block: layout.table(block.y).astype(precision, copy=False), self._blocks)
+            if is_kept
+            else None
+        )
         self._constant = sum(
             block.total(np.broadcast_to(layout.constant(block.y), len(block))) for block in self._blocks
         )
+
+    def _table(self, i: int) -> Array:
+        return self._kept[i] if self._kept else self.layout.table(self._blocks[i].y)
 
     def _sum(self, function: Callable[[Array, Chunk], tuple[Any, ...]]) -> list[Any]:
         def of_blocks(span: slice) -> list[Any]:
             sums: list[Any] = []
             for i in range(span.start, span.stop):
-                table = self._kept[i] if self._kept else self.layout.table(self._blocks[i].y)
-                parts = function(table, self._blocks[i])
+                parts = function(self._table(i), self._blocks[i])
                 sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else list(parts)
             return sums
 
@@ -48,11 +55,11 @@ class Sweeps:
 
     @cached_property
     def table(self) -> Array:
-        return np.hstack(self._kept or [self.layout.table(block.y) for block in self._blocks])
+        return np.hstack([self._table(i) for i in range(len(self._blocks))])
 
     def sweep(self, slopes: Array) -> tuple[Array, Array]:
         """The E step for a batch of tables: their log-likelihoods, −∞ if improper, and their new moments."""
-        is_proper = np.isfinite(slopes).all(axis=(1, 2))
+        is_proper = np.asarray(np.isfinite(slopes).all(axis=(1, 2)))
         slopes = np.where(is_proper[:, None, None], slopes, 0.0)
         batch = max(1, _BLOCK_VALUES // (slopes.shape[1] * len(self._blocks[0])))
 
@@ -72,6 +79,27 @@ class Sweeps:
         """Moments with positive entries where those are needed, and weights that sum to exactly 1."""
         moments = np.maximum(moments, 1e-100) if self.layout.is_positive else moments
         return np.asarray(moments / moments[..., :1].sum(axis=-2, keepdims=True))
+
+    def doubtful(self, slopes: Array, rows: int) -> "Sweeps":
+        """About `rows` rows that stand for all in the missing information, to which a row adds only if in doubt."""
+        if self.sample.size < 2 * rows:
+            return self
+
+        def doubt(i: int) -> Array:
+            shares = shares_and_logs(self.layout.times(slopes, self._table(i)))[0]
+            return np.asarray(self._blocks[i].frequencies * (1 + 1e-9 - np.einsum("jn,jn->n", shares, shares)))
+
+        doubts = np.concatenate(parallel_map(doubt, range(len(self._blocks))))
+        chances = np.minimum(doubts * (rows / doubts.sum()), 1)
+        picked = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+        chunk = self.sample.chunks[0][picked]
+        some = Sweeps(
+            self.layout,
+            self.sample.changed(lambda _: replace(chunk, weights=chunk.frequencies / chances[picked])),
+            len(slopes),
+        )
+        some.total = self.total
+        return some
 
     def missing_times(self, slopes: Array, change: Array) -> Array:
         """How the moments of the E step respond to a change of slopes: the missing information times it."""
