@@ -52,7 +52,10 @@ def coverage(name):
     truth, rng, hits = TRUTHS[name](1.0)[0], np.random.default_rng(list(name.encode())), {}
     for _ in range(COVERAGE_SAMPLES):
         for key, (low, high) in yudo.fit(unfitted(truth), truth.sample(100, rng)).confint().items():
-            hits.setdefault(key, []).append(np.mean((low <= getattr(truth, key)) & (getattr(truth, key) <= high)))
+            value = getattr(truth, key)
+            if (name, key) == ("VonMises", "loc"):
+                value = low + (value - low) % (2 * np.pi)
+            hits.setdefault(key, []).append(np.mean((low <= value) & (value <= high)))
     return f"{name}: " + ", ".join(f"{key} {np.mean(found):.1%}" for key, found in hits.items())
 
 

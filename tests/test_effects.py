@@ -277,3 +277,17 @@ def test_errors_name_their_cause(data, model, error, message):
     y = data.y > 0 if isinstance(model, yudo.Bernoulli) else data.y
     with pytest.raises(error, match=message):
         yudo.fit(model, y, data=data.assign(row=range(250), one="a"))
+
+
+def test_a_new_group_is_smooth_however_far_the_groups_differ():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(20), 15)
+    fit = yudo.fit(Normal("~ (1|g)"), 10 * g + 0.1 * rng.normal(size=300), data={"g": g})
+    law = stats.norm(fit.params["mean.Intercept"], math.hypot(fit.params["sd"], fit.params["mean.sd(g)"]))
+    assert is_close(fit.predict({"g": [99]}).logpdf([[95], [96], [97]]).ravel(), law.logpdf([95, 96, 97]))
+    assert is_close(fit.predict({"g": ["3"]}).expectation(), fit.predict({"g": [3]}).expectation())
+
+    fit = yudo.fit(yudo.Poisson("~ (1|g)"), rng.poisson(np.exp(rng.normal(8, 1, 20))[g]), data={"g": g})
+    counts, logs = np.array([[10_000], [10_250], [10_500]]), np.linspace(9, 9.5, 5001)
+    density = stats.norm.pdf(logs, fit.params["rate.Intercept"], fit.params["rate.sd(g)"])
+    expected = np.log(np.trapezoid(stats.poisson.pmf(counts, np.exp(logs)) * density, logs))
+    assert is_close(fit.predict({"g": [99]}).logpdf(counts).ravel(), expected, 0, 1e-5)

@@ -125,3 +125,42 @@ def test_errors_name_their_cause():
         yudo.fit(Latent(lambda y, z, a: jnp.log(z[0]) - a * y, a=Real()), [1.0, 2.0])
     with pytest.raises(yudo.FitError):
         yudo.fit(Latent(lambda y, z, a: a * y - z[0] ** 2, a=Real()), [1.0, 2.0])
+
+
+@pytest.mark.parametrize(("centre", "noise"), [(170, 5), (500, 50), (5e4, 1000), (0, 1e-3)])
+def test_the_units_of_the_data_need_no_care(centre, noise):
+    def log_joint(y, z, mean, sd):
+        return jstats.norm.logpdf(z[0], mean, sd) + jstats.norm.logpdf(y, z[0], noise)
+
+    y = centre + noise * np.random.default_rng(0).normal(0, 1.5, 200)
+    fit = yudo.fit(Latent(log_joint, mean=Real(), sd=Positive()), y)
+    assert fit.status == "converged"
+    assert fit.loglik == pytest.approx(stats.norm.logpdf(y, y.mean(), y.std()).sum(), abs=2e-3)
+    assert fit.params["sd"] == pytest.approx(math.sqrt(y.var() - noise**2), rel=0.01)
+
+
+def gamma_poisson(y, z, shape, scale):
+    return jstats.gamma.logpdf(jnp.exp(z[0]), shape, scale=scale) + z[0] + jstats.poisson.logpmf(y, jnp.exp(z[0]))
+
+
+def test_posteriors_with_exponential_tails():
+    y = np.random.default_rng(1).negative_binomial(0.3, 0.1, 200)
+    fit, exact = yudo.fit(Latent(gamma_poisson, shape=Positive(), scale=Positive()), y), yudo.fit("NegativeBinomial", y)
+    assert fit.loglik == pytest.approx(exact.loglik, abs=0.03)
+    assert fit.params["shape"] == pytest.approx(exact.params["size"], rel=0.02)
+    with pytest.raises(yudo.DataError, match="row 1"):
+        fit.posterior([3, -1])
+
+
+def test_mistakes_in_the_function_are_named():
+    def two(y, z, mean):
+        return jstats.norm.logpdf(z[0], mean) + jstats.norm.logpdf(z[1]) + jstats.norm.logpdf(y, z[0] + z[1])
+
+    with pytest.raises(ValueError, match="dim is 1"):
+        yudo.fit(Latent(two, mean=Real()), [1.0, 2.0])
+    with pytest.raises(ValueError, match=r"z\[2\]"):
+        yudo.fit(Latent(two, dim=3, mean=Real()), [1.0, 2.0])
+    with pytest.raises(TypeError, match=r"jax\.scipy"):
+        yudo.fit(Latent(lambda y, z, mean: stats.norm.logpdf(z[0], mean + y), mean=Real()), [1.0, 2.0])
+    with pytest.raises(yudo.DataError, match="y = -1"):
+        yudo.fit(Latent(gamma_poisson, shape=Positive(), scale=Positive()), [1, 4, -1])

@@ -245,3 +245,30 @@ def test_a_large_mixture_needs_no_dense_hessian_and_little_memory():
 def test_errors_name_their_cause(make, y, error, message):
     with pytest.raises(error, match=message):
         yudo.fit(make(), y)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1], [1, 2, 0]])
+def test_fixed_weights_find_their_own_components(order):
+    rng, weights, means = np.random.default_rng(0), np.array([0.2, 0.3, 0.5]), np.array([6.0, 0, 12])
+    y = rng.normal(np.repeat(means, [80, 120, 200]))
+    fit = yudo.fit(Mixture(Normal(), k=3, weights=weights[order]), y)
+    assert is_close([fit.params[f"{j}.mean"] for j in range(3)], means[order], 0, 0.3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("sd", "sizes"), [(0.2, [5, 250, 245]), (0.1, [5, 100, 100]), (0.1, [5, 60])])
+def test_a_tight_distant_handful_is_a_real_cluster(sd, sizes, seed):
+    y = np.random.default_rng(seed).normal(*(np.repeat(v[: len(sizes)], sizes) for v in ([0, 20, 40], [sd, 3, 3])))
+    assert is_close(yudo.fit(Mixture(Normal(), k=len(sizes)), y).params["0.mean"], y[:5].mean(), 0, 1e-3)
+
+
+def test_new_rows_must_have_the_fitted_columns():
+    fit = yudo.fit(Mixture(MultivariateNormal(), k=2), FAITHFUL)
+    for y, message in [
+        (FAITHFUL[["waiting", "eruptions"]], "order"),
+        (FAITHFUL[["waiting"]].head(2), "has 1"),
+        (np.ones((3, 3)), "has 3"),
+    ]:
+        for method in (fit.score, fit.responsibilities):
+            with pytest.raises(yudo.DataError, match=message):
+                method(y)

@@ -20,6 +20,10 @@ class Labels:
     levels: tuple[Any, ...]
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    @property
     def ndim(self) -> int:
         return self.codes.ndim
 
@@ -77,7 +81,10 @@ def as_column(values: Any, name: str) -> Column:
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "mMc":
-        raise DataError(f"{name} holds {array.dtype} values. Convert them to real numbers, such as days since a start.")
+        raise DataError(
+            f"{name} holds {array.dtype} values. Convert them to real numbers, such as days since a start, "
+            "or to text if they name groups."
+        )
     if array.ndim == 2:
         cells = _from_objects(array.ravel().tolist(), name)
         is_labels = isinstance(cells, Labels)

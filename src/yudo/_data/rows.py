@@ -37,10 +37,23 @@ class Rows:
 
     #: The columns that are known to hold only finite numbers.
     finite: frozenset[str] = frozenset()
+    #: The names of y's columns, if it came as a data frame.
+    headers: tuple[str, ...] = ()
 
     def where(self, row: Any) -> str:
         """One of these rows, as the user would find it."""
         return self.locate(int(row if self.positions is None else self.positions[row]))
+
+    def some(self, kept: Array) -> "Rows":
+        return replace(
+            self,
+            y=self.y[kept],
+            upper=None if self.upper is None else self.upper[kept],
+            weights=None if self.weights is None else self.weights[kept],
+            columns={name: column[kept] for name, column in self.columns.items()},
+            positions=kept if self.positions is None else self.positions[kept],
+            scanned=None,
+        )
 
     @cached_property
     def sample(self) -> Sample:
@@ -108,6 +121,7 @@ def read_rows(
         table.where,
         scanned if positions is None else None,
         finite,
+        tuple(map(str, getattr(y, "columns", ()))),
     )
 
 

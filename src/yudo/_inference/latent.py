@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from yudo._data.summaries import collapse_ties
-from yudo._errors import FitError
+from yudo._errors import DataError, FitError
 from yudo._inference.attempt import Attempt, best_of
 from yudo._inference.failures import explain
 from yudo._inference.newton import Climb, Ending, newton
-from yudo._models.latent.gaussians import Proposal
-from yudo._models.latent.model import STRETCH
+from yudo._models.latent.gaussians import Gaussians, Proposal, best_gaussians
+from yudo._models.latent.model import STRETCH, widest_stretch
 from yudo._models.latent.objectives import Elbo, Weighted
 from yudo._models.likelihood import Likelihood
 from yudo._models.starts import starting_points
@@ -22,6 +22,7 @@ from yudo._numerics.expansion import impossible
 _WANTED_ERROR = 0.01
 _MOST_DRAWS = 2**23
 _REPLICATES = 4
+_DECADE = math.log(10)
 
 
 def maximise_latent(likelihood: Likelihood, start: Params | None, rng: np.random.Generator) -> Attempt:
@@ -30,12 +31,8 @@ def maximise_latent(likelihood: Likelihood, start: Params | None, rng: np.random
     coordinates.check_start(start or {})
     theta, elbo = coordinates.placed(theta, start or {}), Elbo(likelihood, coordinates)
     seeds = rng.integers(2**32, size=2 * _REPLICATES).tolist()
-    if elbo.value(theta) == -math.inf:
-        raise FitError(
-            "Latent's function, or its gradient, is not finite near z = 0 at the starting values. "
-            "z takes any real values, so transform it where it must be positive, and add the Jacobian."
-        )
-    bound = _raised(elbo, theta) if len(theta) else Climb(Ending.PEAK, [theta], [elbo.value(theta)], impossible(0))
+    _check_function(elbo, theta)
+    bound = _highest(elbo, theta) if len(theta) else Climb(Ending.PEAK, [theta], [elbo.value(theta)], impossible(0))
     if bound.ending is Ending.STUCK:
         raise FitError(explain([best_of(elbo, [bound], "newton")]))
     theta, objective, climb, loose = bound.theta, None, bound, set[str]()
@@ -82,6 +79,46 @@ def maximise_latent(likelihood: Likelihood, start: Params | None, rng: np.random
     )
 
 
+def _check_function(elbo: Elbo, theta: Array) -> None:
+    params, rows, dim = elbo.params(theta), elbo.rows, elbo.dim
+    elbo.joint.check_dim(params, rows, dim)
+    is_impossible = best_gaussians(elbo.joint, params, rows, Gaussians.standard(len(rows), dim))[1] == -math.inf
+    if is_impossible.all():
+        raise FitError(
+            "Latent's function, or its gradient, is not finite near z = 0 at the starting values. "
+            "z takes any real values, so transform it where it must be positive, and add the Jacobian."
+        )
+    if is_impossible.any():
+        raise DataError(
+            f"Latent's function, or its gradient, is not finite for y = {rows.y[is_impossible.argmax()]} near z = 0 at "
+            "the starting values. Check that the model can produce that row."
+        )
+
+
+def _highest(elbo: Elbo, theta: Array) -> Climb:
+    """The ELBO's maximum, whatever the data's units.
+
+    As a spread of z shrinks the ELBO flattens and the other parameters stall, so that edge traps a climb even where it
+    is far from the best. Spreads are therefore sized first, and any that ends far out is tried at every size.
+    """
+    unit = np.eye(len(theta))
+    spans = [part.span for part in elbo.coordinates.parts if part.param.edges]
+    for direction in (unit[span].sum(axis=0) for span in spans):
+        value = elbo.value(theta)
+        for _ in range(15):
+            if not (larger := elbo.value(theta + _DECADE * direction)) > value:
+                break
+            theta, value = theta + _DECADE * direction, larger
+    climb = _raised(elbo, theta)
+    for _ in range(5):
+        far = [i for span in spans for i in range(span.start, span.stop) if abs(climb.theta[i]) > 4]
+        trials = [climb.theta + (size - climb.theta[i]) * unit[i] for i in far for size in _DECADE * np.arange(-8, 13)]
+        if not trials or not (values := elbo.values(np.array(trials))).max() > climb.value + 1e-3:
+            break
+        climb = climb.then(_raised(elbo, trials[values.argmax()]))
+    return climb
+
+
 def _raised(elbo: Elbo, theta: Array) -> Climb:
     """The ELBO's maximum. Curvature learnt on the way can be stale, so the climb sets out afresh until it stays put."""
     climb = newton(elbo, theta, most_steps=25)
@@ -119,6 +156,9 @@ def _sufficient_proposal(elbo: Elbo, theta: Array, seeds: list[int]) -> tuple[Pr
     # Plain tails hide their own error in rare draws, so they are chosen only where q is all but exact.
     if (plain := tried(Proposal(q, fewest, 0.0, seeds[0])))[0] < error / 10:
         error, proposal, value = plain
+    elif widest_stretch(elbo.dim) > STRETCH and error > _WANTED_ERROR:
+        wide = tried(Proposal(q, fewest, widest_stretch(elbo.dim), seeds[0]))
+        error, proposal, value = wide if wide[0] < error else (error, proposal, value)
     while error > _WANTED_ERROR and 2 * proposal.draws * rows <= _MOST_DRAWS and proposal.draws < 2**16:
         error, proposal, value = tried(replace(proposal, draws=2 * proposal.draws))
     return proposal, value

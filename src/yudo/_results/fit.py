@@ -8,7 +8,7 @@ import numpy as np
 
 from yudo._data.columns import Table, as_labels, as_numbers, missing_rows
 from yudo._data.rows import Rows, read_covariates, read_rows
-from yudo._errors import DataError, suggestion
+from yudo._errors import DataError, listing, suggestion
 from yudo._inference.information import Information
 from yudo._inference.profile import Profiler
 from yudo._inference.search import Maximum
@@ -110,6 +110,8 @@ class Fit(Reported):
         A regression needs `data`, the row to evaluate it for. Several rows, or several values of `f`, give arrays.
         """
         self._check_rows_unchanged(cheap_if_summarised=True)
+        if not callable(f):
+            raise TypeError("interval takes a function of the distribution. For a parameter, use confint(names=...).")
         rows = self._new_rows(data, "interval")
 
         def values(face: Likelihood, estimates: Params) -> Array:
@@ -149,7 +151,21 @@ class Fit(Reported):
     @quiet
     def score(self, y: Any, data: Any = None) -> Array:
         """The log-likelihood of each row, in nats. Minus its mean is the cross-entropy."""
-        return self._scores(read_rows([y] if isinstance(y, int | float) else y, data, None, needed_columns(self.model)))
+        return self._scores(self._read(y, data))
+
+    def _read(self, y: Any, data: Any) -> Rows:
+        """New observations, laid out like the fitted ones."""
+        rows = read_rows([y] if isinstance(y, int | float) else y, data, None, needed_columns(self.model))
+        own = self._rows
+        if own.y.ndim > 1:
+            width = len(rows.headers) or rows.y.shape[-1]
+            if width != own.y.shape[1]:
+                raise DataError(
+                    f"The model was fitted to rows of {own.y.shape[1]} values, but {rows.name} has {width}."
+                )
+            if rows.headers != own.headers and set(rows.headers) == set(own.headers):
+                raise DataError(f"The columns of {rows.name} must be in the fitted order: {listing(own.headers)}.")
+        return rows
 
     def _scores(self, rows: Rows) -> Array:
         distribution = self._for(rows)

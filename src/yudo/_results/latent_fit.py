@@ -6,9 +6,8 @@ import numpy as np
 
 from yudo._data.chunks import Chunk
 from yudo._data.columns import as_numbers
-from yudo._data.rows import Rows, read_rows
+from yudo._data.rows import Rows
 from yudo._errors import DataError
-from yudo._models.binding import needed_columns
 from yudo._models.latent.gaussians import Proposal
 from yudo._models.latent.joint import Joint
 from yudo._models.latent.model import LatentFamily
@@ -46,21 +45,24 @@ class LatentFit(Fit):
         """Each row's log-likelihood by importance sampling with `samples` draws or, with `kind="elbo"`, its bound."""
         if kind not in ("importance", "elbo"):
             raise ValueError(f"kind must be 'importance' or 'elbo', not {kind!r}.")
-        rows = read_rows(y, data, None, needed_columns(self.model))
+        rows = self._read(y, data)
         proposal, joint, params, chunk = self._proposal(rows, samples)
         return np.asarray(proposal.estimates(joint, params, chunk)[0 if kind == "elbo" else 1])
 
     @quiet
     def posterior(self, y: Any = None, data: Any = None, *, samples: int = 2048) -> RowPosteriors:
         """The posterior of z for each row of `y`; by default, for the fitted rows."""
-        rows = self._rows if y is None else read_rows(y, data, None, needed_columns(self.model))
+        rows = self._rows if y is None else self._read(y, data)
         proposal, joint, params, chunk = self._proposal(rows, samples)
         means, covs = [], []
         for _, z, found in proposal.weighed(joint, params, chunk):
             means.append(np.einsum("nm,nmd->nd", found.shares, z))
             centred = z - means[-1][:, None]
             covs.append((centred * found.shares[..., None]).mT @ centred)
-        return RowPosteriors(np.concatenate(means), np.concatenate(covs))
+        posteriors = RowPosteriors(np.concatenate(means), np.concatenate(covs))
+        if (is_lost := np.isnan(posteriors.mean).any(axis=1)).any():
+            raise DataError(f"The model cannot have produced {rows.where(is_lost.argmax())}, so z has no posterior.")
+        return posteriors
 
     def _independent_rows(self, verb: str) -> None:
         raise ValueError(f"{verb} needs each row's exact likelihood, which a Latent model does not have.")

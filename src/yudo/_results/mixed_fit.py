@@ -9,17 +9,17 @@ import numpy as np
 from yudo._data.chunks import Sample
 from yudo._data.rows import Rows, read_covariates
 from yudo._errors import DataError
-from yudo._families.mixtures.blend import Averaged
 from yudo._models.binding import given_values
 from yudo._models.design import Design
 from yudo._models.effects import laplace
 from yudo._models.effects.objective import MixedObjective
 from yudo._models.labels import encode
 from yudo._models.model import Model, Seed, is_formula
-from yudo._numerics.arrays import NUMPY, Array, Numbers, quiet
+from yudo._numerics.arrays import Array, Numbers, quiet
 from yudo._numerics.lazy import cached_property
 from yudo._results import fitted
 from yudo._results.fit import Fit
+from yudo._results.new_groups import averaged
 from yudo._results.report import Report, Reported
 
 
@@ -93,25 +93,16 @@ class MixedFit(Fit):
             (members, levels), name, root = spread.effect.members(rows), spread.owner.name, spread.root(theta)
             columns = members.columns @ np.linalg.inv(spread.effect.whitener)
             index = {level: code for code, level in enumerate(spread.effect.levels)}
-            codes = np.array([index.get(level, -1) for level in levels])[members.groups]
+            # A label that was read as a number once and as text another time is still the same group.
+            texts = {str(level): code for level, code in index.items()}
+            codes = np.array([index.get(level, texts.get(str(level), -1)) for level in levels])[members.groups]
             effects = modes if rng is None else rng.normal(size=modes.shape) @ root.T
             values[name] = values[name] + np.where(codes < 0, 0.0, np.sum(columns * effects[codes], axis=1))
             if (codes < 0).any():
                 variances[name] = variances.get(name, 0.0) + np.where(
                     codes < 0, np.sum((columns @ root) ** 2, axis=1), 0
                 )
-        family = best.face.family
-        if variances:
-            # The trapezoid rule resolves a sharp distribution of counts better than a Gauss rule of the same size.
-            axis = np.linspace(-7, 7, {1: 281, 2: 41}.get(len(variances), 15))
-            grid = np.array(np.meshgrid(*[axis] * len(variances))).reshape(len(variances), -1)
-            values = {name: np.expand_dims(value, -1) for name, value in values.items()}
-            for (name, variance), nodes in zip(variances.items(), grid, strict=True):
-                values[name] = values[name] + np.sqrt(variance)[:, None] * nodes
-            weights = np.exp(-np.sum(grid**2, axis=0) / 2)
-            family = Averaged(family, weights / weights.sum())
-        links = {param.name: param.link for param in family.params if param.name in best.face.predictors}
-        return Model._of(family, {k: links[k].forward(NUMPY, v) if k in links else v for k, v in values.items()})
+        return averaged(best.face, values, variances)
 
     def _new_rows(self, data: Any, verb: str) -> Rows | None:
         if verb != "interval" or data is None:

@@ -3,8 +3,6 @@
 from typing import Any
 
 from yudo._data.columns import as_numbers
-from yudo._data.rows import read_rows
-from yudo._models.binding import needed_columns
 from yudo._models.labels import encode
 from yudo._models.mixtures.model import Mixture
 from yudo._numerics.arrays import Array, quiet
@@ -20,7 +18,7 @@ class MixtureFit(Fit):
     @quiet
     def responsibilities(self, y: Any, data: Any = None) -> Array:
         """For each row, the probability that it came from each component."""
-        rows = read_rows(y, data, None, needed_columns(self.model))
+        rows = self._read(y, data)
         mixture = self._for(rows)
         assert isinstance(mixture, Mixture)
         lower = encode(mixture._family, rows.y) if rows.upper is None else as_numbers(rows.y, rows.name)

@@ -52,7 +52,7 @@ class GeneralTrack:
         for j in range(len(shares)):
             component, prefix = self._component(j, shares[j]), f"{j}."
             if not component.sample.chunks:
-                return self._blank * np.nan
+                return np.full(len(self._blank), np.nan)
             start = {key.removeprefix(prefix): value for key, value in before.items() if key.startswith(prefix)}
             found = attempt(component, "auto", start, thorough=False)
             estimates |= {self._family.key(j, key): value for key, value in found.estimates.items()}
@@ -81,23 +81,32 @@ class GeneralTrack:
         family = self._family
         if family.support.discrete:
             return False
-        values, spreads = self._values(theta, self._chunks[0][:1]), []
+        values, centres, spreads = self._values(theta, self._chunks[0][:1]), [], []
         for j, part in enumerate(family.components):
             own = family.own(j, values)
             if family.support.ndim:
+                centres.append(part.expectation(**own))
                 spreads.append(part.variance(**own) + 1e-300)
             else:
-                spreads.append(np.diff(part.quantile(np.array([0.25, 0.75]), **own)).reshape(1, 1) ** 2)
+                low, middle, high = part.quantile(np.array([0.25, 0.5, 0.75]), **own).ravel()
+                centres.append([middle])
+                spreads.append([[(high - low) ** 2]])
         counts = shares @ self._weights * (self._evidence / self._weights.sum())
-        covariances = np.array(spreads)[
-            :, : -1 if family.support.sums_to_one else None, : -1 if family.support.sums_to_one else None
-        ]
+        kept = slice(-1 if family.support.sums_to_one else None)
+        covariances = np.array(spreads)[:, kept, kept]
         # A component whose spread is fixed cannot collapse, however thin it is.
         is_free = [sum(p.name.startswith(f"{j}.") for p in self._likelihood.free) for j in range(len(counts))]
         counts = np.where(np.array(is_free) > 0, counts, np.maximum(counts, 100))
-        return bool(is_spurious(counts, covariances / np.abs(covariances).max()))
+        size = np.abs(covariances).max()
+        return bool(is_spurious(counts, np.array(centres)[:, kept] / np.sqrt(size), covariances / size))
 
     def begin(self, shares: Array) -> list[Run]:
+        if (fixed := self._likelihood.fixed.get("weights")) is not None and len(set(self._family.kinds)) == 1:
+            # Half the starts give the largest cluster to the largest weight, which chance alone seldom would.
+            ranks = np.argsort(np.argsort(fixed))
+            shares = np.array(
+                [one if i % 2 else one[np.argsort(one @ self._weights)[ranks]] for i, one in enumerate(shares)]
+            )
         return [Run(self._maximise(one, None)) for one in shares]
 
     def advance(self, runs: list[Run], steps: int) -> list[Run]:

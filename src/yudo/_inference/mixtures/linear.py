@@ -49,7 +49,8 @@ class LinearTrack:
         covariances = self._layout.covariances(moments)
         if covariances is None:
             return np.zeros(len(moments), bool)
-        return is_spurious(moments[..., 0] * self._evidence, covariances)
+        centres = moments[..., 1 : 1 + covariances.shape[-1]] / moments[..., :1]
+        return is_spurious(moments[..., 0] * self._evidence, centres, covariances)
 
     def advance(self, runs: list[Run], steps: int) -> list[Run]:
         """Squared extrapolation (SQUAREM) of pairs of EM steps, kept only where it does not lose."""
@@ -199,7 +200,7 @@ class _Solver:
 
     def is_peaked(self) -> bool:
         """Whether a solve from a random direction meets only curvature that bends down."""
-        noise = np.random.default_rng(0).normal(size=self._moments.shape)
+        noise: Array = np.random.default_rng(0).normal(size=self._moments.shape)
         push = self._missing(noise)
         self._most = self._most if self._moments.size <= _MOST_DENSE else 6
         return self.solve(push, 1e6 * _length(self._sweeps.layout, self._moments, push), 1e-5)[2]

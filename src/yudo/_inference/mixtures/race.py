@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import chdtri
 
 from yudo._inference.mixtures.seeding import Seeder
 from yudo._numerics.arrays import Array
@@ -32,11 +33,12 @@ class Track(Protocol):
     def shares_and_logs(self, run: Run) -> tuple[Array, Array]: ...
 
 
-def is_spurious(counts: Array, covariances: Array) -> Array:
+def is_spurious(counts: Array, centres: Array, covariances: Array) -> Array:
     """Whether some component rests on few rows and is, in some direction, negligibly thin beside the others.
 
     Any d + 1 rows fit a flat ellipsoid, and each further row makes an accident of a given thinness rarer.
-    `counts` is (…, k) and `covariances` (…, k, d, d). Neither the data's units nor a small weight alone matter.
+    Rows far from every other component are no such accident. Neither the data's units nor a small weight alone matter.
+    `counts` is (…, k), `centres` (…, k, d) and `covariances` (…, k, d, d).
     """
     d = covariances.shape[-1]
     if counts.shape[-1] == 1:
@@ -48,7 +50,19 @@ def is_spurious(counts: Array, covariances: Array) -> Array:
     variances, axes = np.linalg.eigh(np.nan_to_num(others))
     whitener = axes / np.sqrt(np.maximum(variances, 1e-300))[..., None, :]
     thinness = np.linalg.eigvalsh(np.nan_to_num(whitener.mT @ covariances @ whitener))[..., 0]
-    return np.asarray(np.any(thinness < np.maximum(np.exp(-3 - 0.8 * np.maximum(counts - d, 0)), 1e-24), axis=-1))
+    is_thin = thinness < np.maximum(np.exp(-3 - 0.8 * np.maximum(counts - d, 0)), 1e-24)
+    if (may_be_real := is_thin & (counts > d + 1.5) & (thinness > 1e-6)).any():
+        is_thin &= ~(may_be_real & _is_isolated(centres, covariances))
+    return np.asarray(is_thin.any(axis=-1))
+
+
+def _is_isolated(centres: Array, covariances: Array) -> Array:
+    """Whether each centre lies where every other component would put under one row in a million."""
+    k, d = centres.shape[-2:]
+    gaps = centres[..., None, :, :] - centres[..., None, :]
+    variances, axes = np.linalg.eigh(np.nan_to_num(covariances))
+    distances = np.sum((gaps @ axes) ** 2 / np.maximum(variances, 1e-300)[..., None, :], axis=-1)
+    return np.asarray(np.all((distances > chdtri(d, 1e-6)) | np.eye(k, dtype=bool), axis=-2))
 
 
 def leaders(runs: list[Run], count: int, nat: float) -> list[Run]:

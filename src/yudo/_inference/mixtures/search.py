@@ -79,7 +79,7 @@ def _by_sweeps(
     best, ending = ended[0]
     means = layout.to_params(best.state)
     keys = [np.ravel(next(iter(family.own(j, means).values())))[0] for j in range(k)]
-    moments = best.state[_ordering(family, keys)]
+    moments = best.state[_ordering(whole, keys)]
     params = layout.to_params(moments)
     shown = {p.name: params[p.name] + whole.offset_of(p) for p in whole.free}
     theta = coordinates.placed(
@@ -154,11 +154,13 @@ def _snapped(value: Array, high: float) -> Array:
     return np.where(value < 1e-8, 0.0, np.where(value > high - 1e-8, high, value))
 
 
-def _ordering(family: Mixture, keys: list[float]) -> list[int]:
-    """The components that were specified alike, sorted among their own places."""
+def _ordering(likelihood: Likelihood, keys: list[float]) -> list[int]:
+    """The components that were specified alike, in their weights too, sorted among their own places."""
+    assert isinstance(likelihood.family, Mixture)
     order = list(range(len(keys)))
-    for kind in set(family.kinds):
-        places = [j for j, own in enumerate(family.kinds) if own == kind]
+    kinds = list(zip(likelihood.family.kinds, likelihood.fixed.get("weights", [None] * len(keys)), strict=True))
+    for kind in set(kinds):
+        places = [j for j, own in enumerate(kinds) if own == kind]
         for place, j in zip(places, sorted(places, key=keys.__getitem__), strict=True):
             order[place] = j
     return order
@@ -195,7 +197,7 @@ def _by_weighted_fits(
     finished: list[Attempt] = []
     for run in runs:
         order = _ordering(
-            family, list(np.divide(*(track.shares_and_logs(run)[0] @ np.array([weights * y[:, 0], weights]).T).T))
+            whole, list(np.divide(*(track.shares_and_logs(run)[0] @ np.array([weights * y[:, 0], weights]).T).T))
         )
         theta = coordinates.placed(run.state, _permuted(coordinates.estimates(run.state), order))
         climb = ascend(track.objective, theta, method)

@@ -1,5 +1,6 @@
 """The user's log p(y, z), compiled once and evaluated at many draws of z for each row."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,27 @@ class Joint:
 
         self._one = one
         self._with_slopes = jax.jit(_over_tiles(jax.value_and_grad(one, argnums=3)))
+
+    def check_dim(self, params: Params, rows: Chunk, dim: int) -> None:
+        """JAX clamps an index that is out of range, and an unused entry of z makes the integral infinite."""
+        import jax
+
+        z, first = np.random.default_rng(0).normal(size=(1, DRAWS_PER_TILE, dim)), rows[:1]
+        try:
+            logs, slopes = self.logs(params, first, z)
+        except jax.errors.JAXTypeError as error:
+            raise TypeError(
+                "JAX cannot trace Latent's function. Use jax.numpy and jax.scipy in it, and jnp.where in place of if."
+            ) from error
+        if (logs > -np.inf).all() and not (is_used := slopes[0].any(axis=0)).all():
+            raise ValueError(f"dim is {dim}, but Latent's function does not depend on z[{is_used.argmin()}].")
+        row = jax.tree.map(lambda column: column[0], (first.y, dict(first.columns)))
+        # NumPy's z does check its indices. It lacks JAX's own methods, though, and then there is nothing to learn.
+        with contextlib.suppress(AttributeError, TypeError), jax.enable_x64(True):
+            try:
+                jax.eval_shape(lambda params, row: self._one(params, row[0], row[1], z[0, 0]), params, row)
+            except IndexError as error:
+                raise ValueError(f"dim is {dim}, but Latent's function reads further into z: {error}") from None
 
     def _tiled(self, call: Callable[..., Any], rows: Chunk, z: Array, *by_draw: Array) -> list[Any]:
         """The results of `call` on successive tiles. Padding repeats real draws, with zero in `by_draw`."""

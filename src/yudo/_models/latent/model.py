@@ -19,6 +19,11 @@ MOST_DIMENSIONS = 100
 STRETCH = 0.35
 
 
+def widest_stretch(dim: int) -> float:
+    """Wide enough for exponential tails, where z has so few entries that the draws are not spread too thin."""
+    return max(STRETCH, 0.9 / dim)
+
+
 @dataclass(frozen=True, eq=False)
 class LatentFamily(CustomFamily):
     dim: int = 1
@@ -38,7 +43,8 @@ class LatentFamily(CustomFamily):
         shared = {name: value for name, value in params.items() if name not in columns}
         rows = Chunk(Kind.EXACT, y, columns=columns)
         q = best_gaussians(self.joint, shared, rows, Gaussians.standard(len(y), self.dim))[0]
-        return Proposal(q, 2 ** math.ceil(math.log2(max(samples, DRAWS_PER_TILE))), STRETCH, 0), shared, rows
+        draws = 2 ** math.ceil(math.log2(max(samples, DRAWS_PER_TILE)))
+        return Proposal(q, draws, widest_stretch(self.dim) if draws >= 1024 else STRETCH, 0), shared, rows
 
     def logpdf(self, xp: Namespace, y: Numbers, /, **params: Numbers) -> Numbers:
         proposal, shared, rows = self.proposal(y, params, 2048)

@@ -25,10 +25,11 @@ class Elbo(Objective):
         super().__init__(likelihood, coordinates)
         assert isinstance(likelihood.family, LatentFamily)
         self.joint, self.rows = likelihood.family.joint, likelihood.sample.chunks[0]
+        self.dim = likelihood.family.dim
         self.differentiate = self.joint.differentiator(
             lambda theta, xp: likelihood.fixed | coordinates.values(theta, xp)
         )
-        self._q, self._highest = Gaussians.standard(len(self.rows), likelihood.family.dim), -math.inf
+        self._q, self._highest = Gaussians.standard(len(self.rows), self.dim), -math.inf
         self._secants = Secants()
         self.measured_noise = 1e-9 * self.mass
 
