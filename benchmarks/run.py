@@ -5,8 +5,11 @@ import sys
 import families
 import latent
 import models
+import posteriors
 
-SECTIONS = {section.__name__: section for module in (families, models, latent) for section in module.SECTIONS}
+SECTIONS = {
+    section.__name__: section for module in (families, models, latent, posteriors) for section in module.SECTIONS
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -3,8 +3,10 @@
 from yudo._api.compare import compare
 from yudo._api.fit import fit
 from yudo._api.lr_test import lr_test
+from yudo._api.posterior import bayes_factor, posterior
 from yudo._data.censored import Censored
 from yudo._errors import DataError, FitError
+from yudo._models.bayes.numpyro_target import from_numpyro
 from yudo._models.catalog import (
     GEV,
     Bernoulli,
@@ -51,6 +53,7 @@ from yudo._models.wrappers import Shifted, Truncated, ZeroInflated
 from yudo._results.doubt import Errors
 from yudo._results.fit import Fit
 from yudo._results.goodness import Goodness
+from yudo._results.posterior import Posterior, UnreliableWarning
 from yudo._results.ranking import Ranking
 from yudo._results.significance import Test
 
@@ -97,6 +100,7 @@ __all__ = [
     "Pareto",
     "Poisson",
     "Positive",
+    "Posterior",
     "Ranking",
     "Rayleigh",
     "Real",
@@ -107,10 +111,14 @@ __all__ = [
     "Test",
     "Truncated",
     "Uniform",
+    "UnreliableWarning",
     "VonMises",
     "Weibull",
     "ZeroInflated",
+    "bayes_factor",
     "compare",
     "fit",
+    "from_numpyro",
     "lr_test",
+    "posterior",
 ]

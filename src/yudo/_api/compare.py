@@ -97,15 +97,7 @@ def _split(rows: Rows, share: float, rng: np.random.Generator) -> tuple[Rows, Ro
 
 def _with_weights(rows: Rows, weights: Array) -> Rows:
     kept = np.flatnonzero(weights > 0)
-    return replace(
-        rows,
-        y=rows.y[kept],
-        upper=None if rows.upper is None else rows.upper[kept],
-        weights=None if rows.weights is None else weights[kept],
-        columns={name: column[kept] for name, column in rows.columns.items()},
-        positions=kept if rows.positions is None else rows.positions[kept],
-        scanned=None,
-    )
+    return replace(rows.some(kept), weights=None if rows.weights is None else weights[kept])
 
 
 def _held_out_score(found: Fit, rows: Rows) -> tuple[float, float]:

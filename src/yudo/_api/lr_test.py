@@ -1,6 +1,7 @@
 """`yudo.lr_test`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -31,7 +32,7 @@ def lr_test(small: Fit, large: Fit, *, method: str = "auto", replicates: int = 4
     if method not in _METHODS:
         raise ValueError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")
     null, full = small._maximum.likelihood, large._maximum.likelihood
-    _check_same_data(null, full)
+    check_same_observations(observations_of(null), observations_of(full))
     df = large.n_params - small.n_params
     if df <= 0:
         raise ValueError(
@@ -56,17 +57,19 @@ def lr_test(small: Fit, large: Fit, *, method: str = "auto", replicates: int = 4
     return Test("Likelihood ratio", statistic, float(pvalue), how, df)
 
 
-def _check_same_data(null: Likelihood, full: Likelihood) -> None:
-    def fingerprint(likelihood: Likelihood) -> list[float]:
-        chunks = likelihood.sample.chunks
-        sums = [np.sum(c.frequencies @ np.nan_to_num(c.y + likelihood.origin, posinf=0, neginf=0)) for c in chunks]
-        return [likelihood.sample.total, len(chunks), sum(sums)]
+def observations_of(likelihood: Likelihood) -> tuple[Any, ...]:
+    """What kind of likelihood this is, if that is known, and some sums that tell its rows from others."""
+    chunks, family = likelihood.sample.chunks, likelihood.family
+    values = [np.nan_to_num(chunk.y + likelihood.origin, posinf=0, neginf=0) for chunk in chunks]
+    total = sum(np.sum(chunk.frequencies @ np.abs(y)) for chunk, y in zip(chunks, values, strict=True))
+    return family.support.measure if family.built_in else None, likelihood.sample.total, len(chunks), total
 
-    if not np.allclose(fingerprint(null), fingerprint(full), rtol=1e-9, atol=1e-9 * abs(null.sample.high)):
-        raise ValueError("The two fits must be of the same rows. With missing='drop', drop the rows beforehand.")
-    kinds = {likelihood.family.support.measure for likelihood in (null, full) if likelihood.family.built_in}
-    if len(kinds) > 1:
-        raise ValueError(f"The two likelihoods are not on one scale: they are {' and '.join(sorted(kinds))}.")
+
+def check_same_observations(first: tuple[Any, ...], second: tuple[Any, ...]) -> None:
+    if not np.allclose(first[1:], second[1:], rtol=1e-9, atol=0):
+        raise ValueError("The two results must be of the same rows. With missing='drop', drop the rows beforehand.")
+    if first[0] and second[0] and first[0] != second[0]:
+        raise ValueError(f"The two likelihoods are not on one scale: they are {first[0]} and {second[0]}.")
 
 
 def _formulas_nest(null: Likelihood, full: Likelihood) -> bool:

@@ -1,5 +1,6 @@
-"""What `yudo fit` does: from a file and options to a fit or a ranking."""
+"""What `yudo fit` and `yudo posterior` do: from a file and options to a result."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from yudo._api.candidates import KINDS
 from yudo._api.compare import compare
 from yudo._api.fit import fit
+from yudo._api.posterior import posterior
 from yudo._data.censored import Censored
 from yudo._data.columns import Column, Located, as_numbers
 from yudo._errors import DataError, listing
@@ -16,6 +18,7 @@ from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._results.fit import Fit
 from yudo._results.fit_report import shown_intervals
+from yudo._results.posterior import Posterior, UnreliableWarning
 from yudo._results.ranking import Ranking
 from yudo._results.report import Report, jsonable
 
@@ -55,39 +58,60 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
-    result: Fit | Ranking
+    result: Fit | Ranking | Posterior
     columns: list[str]
 
-    @property
-    def _best(self) -> Fit:
-        return self.result.best if isinstance(self.result, Ranking) else self.result
-
     def reports(self) -> list[Report]:
-        reports = [self.result._report()] + [self._best._report()] * isinstance(self.result, Ranking)
-        return [replace(reports[0], title=f"{', '.join(self.columns)}: {reports[0].title}"), *reports[1:]]
+        first = self.result._report()
+        best = [self.result.best._report()] if isinstance(self.result, Ranking) else []
+        return [replace(first, title=f"{', '.join(self.columns)}: {first.title}"), *best]
 
     def to_dict(self) -> dict[str, Any]:
         values: dict[str, Any] = self.result.to_dict() | {"columns": self.columns}
-        intervals, is_profiled = shown_intervals(self._best, list(self._best.params))
-        best: Any = values["ranking"][0] if isinstance(self.result, Ranking) else values
-        best |= {"confint": jsonable(intervals), "confint_method": "profile" if is_profiled else "wald"}
+        best, entry = (
+            (self.result.best, values["ranking"][0]) if isinstance(self.result, Ranking) else (self.result, values)
+        )
+        if isinstance(best, Fit):
+            intervals, is_profiled = shown_intervals(best, list(best.params))
+            entry |= {"confint": jsonable(intervals), "confint_method": "profile" if is_profiled else "wald"}
         return values
 
 
 def run_fit(request: Request) -> Outcome:
-    from yudo._data.files import read_table
-
     kind = request.models[0] if len(request.models) == 1 and request.models[0] in KINDS else None
     models = [] if kind else [as_model(text) for text in request.models]
+    y, options, columns = _read(request, models)
+    is_one = len(models) == 1 and not getattr(models[0], "_choices", ())
+    return Outcome(fit(models[0], y, **options) if is_one else compare(y, models or kind, **options), columns)
+
+
+def run_posterior(request: Request, priors: list[str]) -> Outcome:
+    if not all("=" in text for text in priors):
+        raise ValueError("Write each --prior as NAME=TEXT, such as 'rate.x=Normal(0, 1)'.")
+    model = as_model(request.models[0])
+    y, options, columns = _read(request, [model])
+    named = {name.strip(): text for name, _, text in (prior.partition("=") for prior in priors)}
+    with warnings.catch_warnings():
+        # The output itself carries the verdict.
+        warnings.simplefilter("ignore", UnreliableWarning)
+        return Outcome(posterior(model, y, priors=named, **options), columns)
+
+
+def _read(request: Request, models: list[Model]) -> tuple[Any, dict[str, Any], list[str]]:
+    """What to pass as y, the other arguments about the data, and the names of y's columns."""
+    from yudo._data.files import read_table
+
     table = read_table(request.file, request.encoding, request.separator, request.decimal)
     others = [name for model in models for name in needed_columns(model)] + (
         [request.weights] if request.weights else []
     )
     data = Located({name: table[name] for name in others}, table.where)
     y, columns = _response(request, table, data, models)
-    options: dict[str, Any] = {"data": data, "weights": request.weights, "missing": "drop"}
-    result = fit(models[0], y, **options) if len(models) == 1 else compare(y, models or kind, **options)
-    return Outcome(result, [table.cells(name).name for name in columns])
+    return (
+        y,
+        {"data": data, "weights": request.weights, "missing": "drop"},
+        [table.cells(name).name for name in columns],
+    )
 
 
 def _response(request: Request, table: "FileTable", data: Located, models: list[Model]) -> tuple[Any, list[str]]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from yudo._cli.fitting import Request, run_fit
+from yudo._cli.fitting import Outcome, Request, run_fit, run_posterior
 from yudo._errors import FitError
 from yudo._models.text import MODELS, signature
 from yudo._results.report import Report, printable
@@ -26,38 +26,63 @@ def _about() -> None:
     """Fit probability models to data, and say how far each answer can be trusted."""
 
 
+File = Annotated[str, typer.Argument(metavar="FILE", help="A CSV file, or - for standard input.")]
+Columns = Annotated[
+    list[str] | None, _option("--column", "-c", help="The column to fit. Repeat it for rows of several.")
+]
+Weights = Annotated[str | None, _option(help="How often each row occurred.")]
+Event = Annotated[str | None, _option(help="1, true or yes if the row's event happened; else it is censored.")]
+Lower = Annotated[str | None, _option(help="The lower end of each row's interval; empty for none.")]
+Upper = Annotated[str | None, _option(help="The upper end of each row's interval; empty for none.")]
+Encoding = Annotated[str | None, _option(metavar="NAME", help="The file's encoding, such as cp932.")]
+Delimiter = Annotated[str | None, _option(metavar="CHAR", help="What separates the cells: one character, or tab.")]
+Decimal = Annotated[str | None, _option(metavar="CHAR", help="The decimal mark: . or ,")]
+_MODELS_HELP = (
+    "Such as gamma or 'Weibull(shape=2)'. Repeat it to rank several. "
+    "Leave it out, or give discrete or continuous, to rank all that suit."
+)
+
+
 @app.command()
 def fit(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV file, or - for standard input.")],
-    column: Annotated[
-        list[str] | None, _option("--column", "-c", help="The column to fit. Repeat it for rows of several numbers.")
-    ] = None,
-    model: Annotated[
-        list[str] | None,
-        _option(
-            "--model",
-            "-m",
-            metavar="TEXT",
-            help="Such as gamma or 'Weibull(shape=2)'. Repeat it to rank several. Leave it out, or give discrete or "
-            "continuous, to rank all that suit.",
-        ),
-    ] = None,
-    weights: Annotated[str | None, _option(help="How often each row occurred.")] = None,
-    event: Annotated[
-        str | None, _option(help="1, true or yes if the row's event happened; else it is censored.")
-    ] = None,
-    lower: Annotated[str | None, _option(help="The lower end of each row's interval; empty for none.")] = None,
-    upper: Annotated[str | None, _option(help="The upper end of each row's interval; empty for none.")] = None,
-    encoding: Annotated[str | None, _option(metavar="NAME", help="The file's encoding, such as cp932.")] = None,
-    delimiter: Annotated[
-        str | None, _option(metavar="CHAR", help="What separates the cells: one character, or tab.")
-    ] = None,
-    decimal: Annotated[str | None, _option(metavar="CHAR", help="The decimal mark: . or ,")] = None,
+    file: File,
+    column: Columns = None,
+    model: Annotated[list[str] | None, _option("--model", "-m", metavar="TEXT", help=_MODELS_HELP)] = None,
+    weights: Weights = None,
+    event: Event = None,
+    lower: Lower = None,
+    upper: Upper = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model to a column of FILE, or rank the families that suit it."""
     request = Request(file, column or [], model or [], weights, event, lower, upper, encoding, delimiter, decimal)
-    outcome = run_fit(request)
+    _print(run_fit(request), as_json)
+
+
+@app.command()
+def posterior(
+    file: File,
+    model: Annotated[str, _option("--model", "-m", metavar="TEXT", help="Such as 'Bernoulli(p=Beta(a=1, b=1))'.")],
+    column: Columns = None,
+    prior: Annotated[list[str] | None, _option(metavar="NAME=TEXT", help="Such as 'rate.x=Normal(0, 1)'.")] = None,
+    weights: Weights = None,
+    event: Event = None,
+    lower: Lower = None,
+    upper: Upper = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the posterior of a model's parameters, given a column of FILE."""
+    request = Request(file, column or [], [model], weights, event, lower, upper, encoding, delimiter, decimal)
+    _print(run_posterior(request, prior or []), as_json)
+
+
+def _print(outcome: Outcome, as_json: bool) -> None:
     if as_json:
         _print_json(outcome.to_dict())
     else:

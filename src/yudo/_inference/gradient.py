@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +13,30 @@ from yudo._numerics.expansion import Expansion
 _MEMORY = 20
 _MOST_STEPS = 400
 _MOST_ROUNDS = 12
+
+
+class Memory:
+    """Recent steps and the changes of gradient that they brought, which stand in for an inverse Hessian."""
+
+    def __init__(self) -> None:
+        self._pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+
+    def learn(self, move: Array, change: Array) -> None:
+        if move @ change > 0:
+            self._pairs.append((move, change))
+
+    def scale(self, at_first: float) -> float:
+        return float(np.vdot(*self._pairs[-1]) / np.sum(self._pairs[-1][1] ** 2)) if self._pairs else at_first
+
+    def direction(self, slope: Array, scaled: Callable[[Array], Array]) -> Array:
+        direction, shares = slope, []
+        for move, change in reversed(self._pairs):
+            shares.append(move @ direction / (move @ change))
+            direction = direction - shares[-1] * change
+        direction = scaled(direction)
+        for (move, change), share in zip(self._pairs, reversed(shares), strict=True):
+            direction = direction + move * (share - change @ direction / (move @ change))
+        return direction
 
 
 def descend(surface: Surface, theta: Array, near: Expansion | None = None) -> Climb:
@@ -40,20 +65,9 @@ def descend(surface: Surface, theta: Array, near: Expansion | None = None) -> Cl
 
 def _run(surface: Surface, trail: list[Array], history: list[float], near: Expansion, *, is_scaled: bool) -> None:
     theta, slope = trail[-1], near.slope
-    pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
+    memory = Memory()
     for _ in range(_MOST_STEPS):
-        direction, shares = slope, []
-        for move, change in reversed(pairs):
-            shares.append(move @ direction / (move @ change))
-            direction = direction - shares[-1] * change
-        if is_scaled:
-            direction = near.solve(direction)
-        else:
-            direction = direction * (
-                pairs[-1][0] @ pairs[-1][1] / np.sum(pairs[-1][1] ** 2) if pairs else 1 / surface.mass
-            )
-        for (move, change), share in zip(pairs, reversed(shares), strict=True):
-            direction = direction + move * (share - change @ direction / (move @ change))
+        direction = memory.direction(slope, near.solve if is_scaled else lambda v: v * memory.scale(1 / surface.mass))
         promise = slope @ direction
         if not promise > 1e-9 * tolerance(surface, history[-1]):
             return
@@ -65,9 +79,7 @@ def _run(surface: Surface, trail: list[Array], history: list[float], near: Expan
             step = step / 3
         else:
             return
-        change = slope - there.slope
-        if step @ change > 0:
-            pairs.append((step, change))
+        memory.learn(step, slope - there.slope)
         theta, slope = theta + step, there.slope
         trail.append(theta)
         history.append(there.value)

@@ -35,7 +35,7 @@ def given_values(model: Model, rows: Rows) -> tuple[Params, dict[str, Array]]:
     for param in model._family.params:
         slot, name = model._slots[param.name], public_name(param.name)
         if isinstance(slot, Model):
-            raise ValueError(f"{name} holds a distribution, which is a prior. Maximum likelihood takes no priors.")
+            raise ValueError(f"{name} holds a distribution, which is a prior. Use yudo.posterior for that.")
         if isinstance(slot, str) and not is_formula(slot):
             per_row[param.name] = _column_values(model._family, param, slot, rows)
         elif np.ndim(slot) > param.ndim and (model._family.built_in or len(slot) == rows.n_given):
@@ -43,6 +43,8 @@ def given_values(model: Model, rows: Rows) -> tuple[Params, dict[str, Array]]:
                 raise DataError(f"{name} has {len(slot):,} values, but {rows.name} has {rows.n_given:,} rows.")
             per_row[param.name] = slot if rows.positions is None else slot[rows.positions]
         elif slot is not None and not isinstance(slot, str):
+            if np.ndim(slot) < param.ndim:
+                raise ValueError(f"{name} needs one number for each column here. One for all serves only as a prior.")
             fixed[param.name] = np.asarray(slot, float)[()]
     return fixed, per_row
 

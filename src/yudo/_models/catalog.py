@@ -244,7 +244,10 @@ class Beta(Model, families=(beta.Beta, by_mean.BetaByMean)):
 
 class Dirichlet(Model, families=(dirichlet.Dirichlet,)):
     def __init__(self, alpha: Slot = None) -> None:
-        self._fill(alpha=alpha)
+        is_symmetric = isinstance(alpha, int | float)
+        self._fill(alpha=[alpha] if is_symmetric else alpha)
+        # As a prior, one number stands for the same in every category.
+        self._slots["alpha"] = self._slots["alpha"][0] if is_symmetric else self._slots["alpha"]
 
 
 class MultivariateNormal(Model, families=(multivariate_normal.MultivariateNormal,)):

@@ -51,7 +51,7 @@ class Coordinate:
 
     def predictors(self, theta: Array, design: Design | None) -> Array:
         """u, as `width` rows that each have one number, or one for each row of the design."""
-        part = theta[self.span].reshape(self.width, -1)
+        part = theta[..., self.span].reshape(*theta.shape[:-1], self.width, -1)
         if design is None:
             return part
         u = design.times(part)

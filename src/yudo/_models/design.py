@@ -45,9 +45,9 @@ class Design:
         return np.asarray(theta[..., :split] @ self.dense + tail.T.reshape(*theta.shape[:-1], -1))
 
     def project(self, values: Array) -> Array:
-        """Xᵀv."""
-        head = self.dense @ values
-        return np.asarray(head if self.sparse is None else np.concatenate([head, values @ self.sparse]))
+        """Xᵀv, for each v along the last axis of `values`."""
+        head = values @ self.dense.T
+        return np.asarray(head if self.sparse is None else np.concatenate([head, values @ self.sparse], axis=-1))
 
     def cross(self, weights: Array, other: "Design") -> Any:
         """Xᵀ diag(weights) Z; a sparse matrix if either design has sparse columns."""
@@ -91,6 +91,24 @@ class Predictor:
         for block, part in zip(blocks, np.split(coefficients, np.cumsum([len(b.names) for b in blocks])), strict=False):
             total += block.times(part)
         return np.asarray(total)
+
+    def predict_each(self, rows: Rows, coefficients: Array, picked: Array) -> Array:
+        """For coefficients of shape (terms, draws, …), the predictor of each draw at the rows `picked` for it."""
+        terms, draws, *own = coefficients.shape
+        if len(picked) == 1:
+            return np.asarray(
+                self.predict(rows, coefficients.reshape(terms, -1)).reshape(-1, draws, *own).swapaxes(0, 1)
+            )
+        each = [
+            np.einsum(
+                "ii...->i...",
+                self.predict(rows.some(picked[some, 0]), coefficients[:, some].reshape(terms, -1)).reshape(
+                    some.stop - some.start, -1, *own
+                ),
+            )
+            for some in spans(draws, 256)
+        ]
+        return np.asarray(np.concatenate(each)[:, None])
 
 
 def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:

@@ -104,13 +104,13 @@ class RegressionObjective(Objective):
             wanted = min(wanted, 0.1 * smoothing / self.likelihood.sample.size)
         return basis.adapted(*np.linalg.eigh(basis.steps.T @ bend @ basis.steps / self.mass), wanted, self._metric)
 
-    def _designs(self, block: Chunk) -> list[Design]:
+    def designs(self, block: Chunk) -> list[Design]:
         ones = Design(np.ones((1, len(block))))
         return [block.columns.get(part.name, ones) for part in self._owners]
 
     def _sums(self, theta: Array, block: Chunk, basis: Basis, order: int) -> tuple[Any, ...]:
         value, gradient, hessian = self.derivatives(self._predictors(theta, block), block, basis, order)
-        designs, units, shape = self._designs(block), self.units, (len(block),)
+        designs, units, shape = self.designs(block), self.units, (len(block),)
 
         def weighted(terms: Array) -> Array:
             return np.broadcast_to(terms, shape) if block.weights is None else terms * block.weights
@@ -163,7 +163,7 @@ class RegressionObjective(Objective):
             self._predictors(theta, block), block, near.next_basis or Basis.initial(len(self._owners)), 1
         )[1]
         columns = []
-        for unit, slope, design in zip(self.units, gradient, self._designs(block), strict=True):
+        for unit, slope, design in zip(self.units, gradient, self.designs(block), strict=True):
             slope = np.broadcast_to(unit * slope, len(block))[:, None]
             columns.append(design.dense.T * slope)
             if design.sparse is not None:

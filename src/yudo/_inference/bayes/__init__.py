@@ -1,0 +1,1 @@
+"""Approximating a posterior, and judging the approximation."""

@@ -1,0 +1,1 @@
+"""Models with priors, as log densities over unconstrained coordinates."""
