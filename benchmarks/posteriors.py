@@ -28,7 +28,8 @@ def hierarchy():
         mu, tau = numpyro.sample("mu", distributions.Normal(0, 5)), numpyro.sample("tau", distributions.HalfNormal(1))
         with numpyro.plate("units", counts.shape[1]):
             log_rate = numpyro.sample("log_rate", distributions.Normal(mu, tau))
-            numpyro.sample("y", distributions.Poisson(jax.numpy.exp(log_rate)), obs=counts)
+            with numpyro.plate("visits", len(counts)):
+                numpyro.sample("y", distributions.Poisson(jax.numpy.exp(log_rate)), obs=counts)
 
     return model, ()
 

@@ -21,10 +21,10 @@ FLOWS = [1234.5, 980.25, 2200.0, 15.75, 3100.5]
 def run(tmp_path, monkeypatch, capsys):
     """Run `yudo fit` on a file with some content. Gives the parsed JSON, the text, or the error message."""
 
-    def run(content, *options):
+    def run(content, *options, command="fit"):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        monkeypatch.setattr(sys, "argv", ["yudo", "fit", str(path), *options])
+        monkeypatch.setattr(sys, "argv", ["yudo", command, str(path), *options])
         with pytest.raises(SystemExit) as stop:
             main()
         output = capsys.readouterr().out
@@ -190,3 +190,15 @@ def test_weights_censoring_and_formulas(run):
 def test_model_text_is_never_evaluated(text):
     with pytest.raises(ValueError, match=r"model|Usage"):
         as_model(text)
+
+
+def test_posterior(run):
+    table = "clicked,x\n1,0.5\n1,2\n1,1\n1,3\n0,1.5\n"
+    exact = run(table, "-c", "clicked", "-m", "Bernoulli(p=Beta(a=1, b=1))", "--json", command="posterior")
+    assert (exact["mean"]["p"], exact["log_evidence"]) == pytest.approx((5 / 7, np.log(1 / 30)))
+    options = ("-c", "clicked", "-m", "Bernoulli(p='~ x')", "--prior")
+    text = run(table, *options, "p.x=Normal(0, 1)", command="posterior")
+    assert "Normal(mean=0, sd=1)" in text
+    assert text.count("(default)") == 1
+    assert "NAME=TEXT" in run(table, *options, "Normal(0, 1)", command="posterior")
+    assert "NAME=TEXT" in run(table, *options, "Normal(mean=0, sd=1)", command="posterior")

@@ -150,3 +150,16 @@ def test_models_that_cannot_be_fitted_are_named():
         yudo.posterior(yudo.from_numpyro(lambda: numpyro.sample("k", dist.Poisson(1.0))))
     with pytest.raises(ValueError, match="no latent sites"):
         yudo.posterior(yudo.from_numpyro(lambda: None))
+
+
+def test_a_thousand_slight_skews_need_no_tempering():
+    counts = np.random.default_rng(0).poisson(40, 1000)
+
+    def model():
+        with numpyro.plate("units", len(counts)):
+            numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(2.0, 0.1))), obs=counts)
+
+    found = with_verdict(model)
+    assert (found.reliable, found.method) == (True, "elbo")
+    assert is_accurate(found, "rate", (counts + 2) / 1.1, np.sqrt(counts + 2) / 1.1)
+    assert found.log_evidence == pytest.approx(stats.nbinom.logpmf(counts, 2, 0.1 / 1.1).sum(), abs=0.05)

@@ -203,3 +203,24 @@ def test_export_to_arviz():
         warnings.simplefilter("ignore", FutureWarning)
         exported = found.to_arviz()
     assert float(exported.posterior["scale"].mean()) == pytest.approx(found.mean["scale"], rel=0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_default_prior_of_an_end_follows_the_units(unit):
+    y = unit * np.random.default_rng(0).random(500)
+    found = yudo.posterior(yudo.Uniform(), y)
+    assert found.mean["high"] - y.max() == pytest.approx(np.ptp(y) / 497, rel=0.05)
+
+
+def test_softmax_regression_and_vectors_are_near_their_fits():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=900)
+    labels = np.array(list("abc"))[np.argmax(np.outer(x, [0, 1, -1]) + rng.gumbel(size=(900, 3)), axis=1)]
+    rows = rng.multivariate_normal([5, -3], [[4, 1], [1, 1]], 900)
+    for model, y in [(yudo.Categorical("~ x"), labels), (yudo.MultivariateNormal(), rows)]:
+        found, fit = yudo.posterior(model, y, data={"x": x}), yudo.fit(model, y, data={"x": x})
+        for name, error in fit.stderr.items():
+            assert np.all(np.abs(found.mean[name] - fit.params[name]) < 0.2 * error)
+            assert found.sd[name] == pytest.approx(error, rel=0.05)
+        assert found.predictive(7, seed=0).shape == (7, *y.shape[1:])
+    assert np.cov(found.predictive(20_000, seed=0).T) == pytest.approx(np.cov(rows.T), rel=0.06)

@@ -1,5 +1,6 @@
 """What `yudo fit` and `yudo posterior` do: from a file and options to a result."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -86,11 +87,12 @@ def run_fit(request: Request) -> Outcome:
 
 
 def run_posterior(request: Request, priors: list[str]) -> Outcome:
-    if not all("=" in text for text in priors):
+    pairs = [re.fullmatch(r"\s*(.+?)\s*=\s*(\w+\([^()]*\))\s*", text) for text in priors]
+    if not all(pairs):
         raise ValueError("Write each --prior as NAME=TEXT, such as 'rate.x=Normal(0, 1)'.")
     model = as_model(request.models[0])
     y, options, columns = _read(request, [model])
-    named = {name.strip(): text for name, _, text in (prior.partition("=") for prior in priors)}
+    named = {pair[1]: pair[2] for pair in pairs if pair}
     with warnings.catch_warnings():
         # The output itself carries the verdict.
         warnings.simplefilter("ignore", UnreliableWarning)

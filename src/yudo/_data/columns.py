@@ -21,7 +21,7 @@ class Labels:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.codes.shape
+        return tuple(self.codes.shape)
 
     @property
     def ndim(self) -> int:

@@ -32,7 +32,8 @@ def proportion_uncertainty(p: Array, trials: float) -> Uncertainty:
 
 def softmax_derivatives(counts: Array, log_odds: Array) -> tuple[Numbers, Numbers, Numbers]:
     """Σ counts·log p for each row, with its derivatives by the log odds against the first class."""
-    log_p = special.log_softmax(np.pad(np.atleast_2d(log_odds), ((0, 0), (1, 0))), axis=1)
-    p, trials = np.exp(log_p[:, 1:]).T, counts.sum(axis=1)
-    hessian = trials * p[:, None] * (p - np.eye(len(p))[:, :, None])
-    return np.sum(counts * log_p, axis=1), counts[:, 1:].T - trials * p, hessian
+    log_p = special.log_softmax(np.insert(np.atleast_2d(log_odds), 0, 0.0, axis=-1), axis=-1)
+    p, trials = np.moveaxis(np.exp(log_p[..., 1:]), -1, 0), counts.sum(axis=1)
+    batch = tuple(range(1, p.ndim - 1))
+    hessian = trials * p[:, None] * (p - np.eye(len(p)).reshape(len(p), len(p), *[1] * (p.ndim - 1)))
+    return np.sum(counts * log_p, axis=-1), np.expand_dims(counts[:, 1:].T, batch) - trials * p, hessian

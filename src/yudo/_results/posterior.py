@@ -49,7 +49,7 @@ class Posterior(Reported):
     dist: dict[str, Model]
     #: The prior of each parameter, in words.
     priors: dict[str, str]
-    #: log p(y), its Monte Carlo error, and the lower bound on it that the best Gaussian reaches.
+    #: log p(y), its Monte Carlo error, and the lower bound on it that q reaches.
     log_evidence: float
     log_evidence_se: float
     elbo: float
@@ -68,7 +68,7 @@ class Posterior(Reported):
 
     @property
     def gap(self) -> float:
-        """`log_evidence` less `elbo`: the KL divergence of the best Gaussian from the posterior."""
+        """`log_evidence` less `elbo`: the KL divergence of q from the posterior."""
         return self.log_evidence - self.elbo
 
     def _quantiles(self, name: str, levels: Array) -> Array:

@@ -33,7 +33,8 @@ class MultivariateNormal(Family):
         return -0.5 * xp.sum(z * z, axis=-1) - (log_root + y.shape[-1] * LOG_2PI / 2)
 
     def sample(self, rng: np.random.Generator, size: tuple[int, ...], mean: Numbers, cov: Numbers) -> Numbers:
-        return mean + rng.normal(size=(*size, mean.shape[-1])) @ np.linalg.cholesky(cov).T
+        noise = rng.normal(size=(*size, mean.shape[-1]))
+        return mean + np.einsum("...ij,...j->...i", np.linalg.cholesky(cov), noise, optimize=True)
 
     def expectation(self, mean: Numbers, cov: Numbers) -> Numbers:
         return mean

@@ -109,7 +109,7 @@ class Factored:
 
     def changes(self, density: Density, rng: np.random.Generator) -> tuple[Array, Change]:
         size = len(self.mean)
-        shared, own = np.split(matched_noise(128, _FACTORS + size, rng, _FACTORS), [_FACTORS], axis=1)
+        shared, own = np.split(matched_noise(64, _FACTORS + size, rng, _FACTORS), [_FACTORS], axis=1)
 
         def changed(numbers: Array) -> tuple[Gaussian, float, Array]:
             shift, growth, moves = np.split(numbers, [size, 2 * size])

@@ -32,16 +32,35 @@ class Weighed:
         return float(1 / np.sum(self.draws.weights**2))
 
 
-def weighed(target: Target, q: Gaussian, count: int, df: float, rng: np.random.Generator) -> Weighed:
+def skews_of(target: Target, q: Gaussian, rng: np.random.Generator) -> Array:
+    """Each coordinate's c in log p/q ≈ c (ε³ − 3ε), by Stein's identity.
+
+    Thousands of slight skews add up to nats, and so to uneven weights, unless the proposal has them too.
+    """
+    noise = matched_noise(256, len(q.mean), rng, 0)
+    slopes, bends = q.pulled(target.logs_and_slopes(q.placed(noise))[1]), noise**2 - 1
+    return np.asarray(np.clip(np.sum(slopes * bends, axis=0) / np.sum(3 * bends**2, axis=0), -0.1, 0.1))
+
+
+def _skewed(noise: Array, skews: Array) -> tuple[Array, Array]:
+    """About ε + c (ε² − 1), but straightening far out so that it stays monotone; and the log of its Jacobian."""
+    arcs = np.sqrt(16 + noise**2)
+    return noise + skews * (8 * arcs - 33), np.log1p(8 * skews * noise / arcs).sum(axis=1)
+
+
+def weighed(
+    target: Target, q: Gaussian, count: int, df: float, rng: np.random.Generator, skews: Array | None = None
+) -> Weighed:
     """Fresh draws from q with Student's tails, in mirrored pairs, and their weights."""
     size = len(q.mean)
     # Draws with exactly the right variances leave little noise in the sds, which mirroring does not help.
     half = matched_noise(count, size, rng, None if 16 * size <= count else 0)[: count // 2]
     half = half * np.sqrt(df / rng.chisquare(df, (count // 2, 1)))
     noise = np.stack([half, -half], axis=1).reshape(count, size)
-    squares, points = np.sum(noise**2, axis=1), q.placed(noise)
+    bent, stretch = (noise, 0.0) if skews is None else _skewed(noise, skews)
+    squares, points = np.einsum("nd,nd->n", noise, noise), q.placed(bent)
     log_q_over_t = (df + size) / 2 * np.log1p(squares / df) - squares / 2 - log_rising(NUMPY, df / 2, size / 2)
-    log_ratios = target.unbiased_logs(points, rng) + (squares + size * LOG_2PI) / 2 + q.log_det
+    log_ratios = target.unbiased_logs(points, rng) + (squares + size * LOG_2PI) / 2 + q.log_det + stretch
     found = bounds(log_ratios, log_q_over_t)
     # The weights of q itself have a known mean of 1, so dividing by theirs removes the noise that both share.
     own = np.exp(log_q_over_t)

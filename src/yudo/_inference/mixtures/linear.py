@@ -200,7 +200,7 @@ class _Solver:
 
     def is_peaked(self) -> bool:
         """Whether a solve from a random direction meets only curvature that bends down."""
-        noise: Array = np.random.default_rng(0).normal(size=self._moments.shape)
+        noise = np.random.default_rng(0).normal(size=tuple(self._moments.shape))
         push = self._missing(noise)
         self._most = self._most if self._moments.size <= _MOST_DENSE else 6
         return self.solve(push, 1e6 * _length(self._sweeps.layout, self._moments, push), 1e-5)[2]

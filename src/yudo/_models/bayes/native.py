@@ -19,6 +19,7 @@ from yudo._models.formula import INTERCEPT
 from yudo._models.model import Model
 from yudo._models.objective import Objective
 from yudo._models.regression import RegressionObjective
+from yudo._models.starts import bulk
 from yudo._numerics import stencil
 from yudo._numerics.arrays import NUMPY, Array, Params
 from yudo._numerics.links import IDENTITY, LOG, SOFTMAX
@@ -42,6 +43,9 @@ class NativeTarget(Target):
         for part in self.coordinates.parts:
             if part.predictor:
                 self._add_coefficients(part, units)
+            elif part.param.end:
+                low, high = bulk(objective.likelihood.sample)
+                self._add_constant(part, estimates[part.name], (high - low) / 10)
             else:
                 self._add_constant(part, estimates[part.name], np.reshape(units[part.span], part.shape) * part.unit)
         self._spreads: list[Spread] = getattr(self.coordinates, "spreads", [])

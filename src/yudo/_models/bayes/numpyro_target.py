@@ -1,4 +1,4 @@
-"""The posterior density of a NumPyro model. The model is only ever traced, and compiled once."""
+"""The posterior density of a NumPyro model. The model is only ever traced."""
 
 import math
 from collections.abc import Callable
@@ -11,8 +11,9 @@ from yudo._models.bayes.target import Target, cleaned
 from yudo._numerics.arrays import Array, Params
 from yudo._numerics.threads import spans
 
-#: Points in each compiled call.
-_BATCH = 64
+#: The most points in one compiled call, and the most terms of the density, which bounds its memory.
+_MOST_POINTS, _MOST_TERMS = 64, 2**21
+_COSTLY = 5e4
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,13 @@ class NumPyroTarget(Target):
         if not self._size:
             raise ValueError(f"{model!r} has no latent sites, so there is nothing to infer.")
         self.start = np.zeros(self._size)
-        self._compiled = jax.jit(jax.vmap(jax.value_and_grad(self._log_joint, has_aux=True)))
+        self._batch = min(_MOST_POINTS, 2 ** int(math.log2(1 + _MOST_TERMS / self.cost)))
+        self._with_slopes = jax.jit(jax.vmap(jax.value_and_grad(self._log_joint, has_aux=True)))
+        # Leaving out the gradient means compiling again, which only a costly model repays.
+        self._plain: Callable[[Array], Any] = jax.jit(jax.vmap(self._log_joint))
+        if self.cost < _COSTLY:
+            self._plain = lambda points: self._with_slopes(points)[0]
+        self._last: tuple[Array | None, Params] = (None, {})
 
     def _log_joint(self, point: Any) -> tuple[Any, Params]:
         """With no point, a trial run that counts the coordinates and reads off the priors."""
@@ -84,19 +91,29 @@ class NumPyroTarget(Target):
         self._size, self._order = used, list(values)
         return total, values
 
-    def _run(self, points: Array, pick: Callable[[Any], Any]) -> Any:
+    def _run(self, points: Array, function: Callable[[Array], Any]) -> Any:
         import jax
 
-        padded = np.resize(points, (-(-len(points) // _BATCH) * _BATCH, self._size))
+        count = -(-len(points) // self._batch) * self._batch
+        padded = points if count == len(points) else np.resize(points, (count, self._size))
         with jax.enable_x64(True):
-            parts = [pick(self._compiled(padded[some])) for some in spans(len(padded), _BATCH)]
+            parts = [function(padded[some]) for some in spans(len(padded), self._batch)]
         return jax.tree.map(lambda *items: np.concatenate(items)[: len(points)], *parts)
 
     def logs_and_slopes(self, points: Array) -> tuple[Array, Array]:
-        return cleaned(*self._run(points, lambda found: (found[0][0], found[1])))
+        def without_values(batch: Array) -> Any:
+            (logs, _), slopes = self._with_slopes(batch)
+            return logs, slopes
+
+        return cleaned(*self._run(points, without_values))
+
+    def unbiased_logs(self, points: Array, rng: np.random.Generator) -> Array:
+        logs, values = self._run(points, self._plain)
+        self._last = points, values
+        return np.where(np.isfinite(logs), logs, -np.inf)
 
     def values(self, points: Array) -> Params:
-        values = self._run(points, lambda found: found[0][1])
+        values = self._last[1] if points is self._last[0] else self._run(points, self._plain)[1]
         return {name: values[name] for name in self._order}
 
     def predictive(self, points: Array, rng: np.random.Generator) -> Params:
