@@ -88,8 +88,12 @@ class Factored:
     sizes: Array
 
     @classmethod
-    def around(cls, mean: Array, scales: Array, rng: np.random.Generator) -> "Factored":
-        return cls(mean, scales, np.linalg.qr(rng.normal(size=(len(mean), _FACTORS)))[0], np.full(_FACTORS, 0.3))
+    def diagonal(cls, mean: Array, scales: Array) -> "Factored":
+        return cls(mean, scales, np.zeros((len(mean), 0)), np.zeros(0))
+
+    def with_factors(self, rng: np.random.Generator) -> "Factored":
+        axes = np.linalg.qr(rng.normal(size=(len(self.mean), _FACTORS)))[0]
+        return Factored(self.mean, self.scales, axes, np.full(_FACTORS, 0.3))
 
     @property
     def log_det(self) -> float:
@@ -108,15 +112,13 @@ class Factored:
         return Factored(self.mean, self.scales / 4, self.axes, self.sizes)
 
     def changes(self, density: Density, rng: np.random.Generator) -> tuple[Array, Change]:
-        size = len(self.mean)
-        shared, own = np.split(matched_noise(64, _FACTORS + size, rng, _FACTORS), [_FACTORS], axis=1)
+        size, width = self.axes.shape
+        shared, own = np.split(matched_noise(64 if width else 8, width + size, rng, width), [width], axis=1)
 
         def changed(numbers: Array) -> tuple[Gaussian, float, Array]:
             shift, growth, moves = np.split(numbers, [size, 2 * size])
             scales = self.scales * np.exp(growth)
-            loadings = self.scales[:, None] * (
-                self.axes * self.sizes + self._stretched(moves.reshape(_FACTORS, size)).T
-            )
+            loadings = self.scales[:, None] * (self.axes * self.sizes + self._stretched(moves.reshape(width, size)).T)
             if not np.isfinite(relative := loadings / scales[:, None]).all():
                 return self, -np.inf, numbers
             axes, sizes, turn = np.linalg.svd(relative, full_matrices=False)
@@ -127,4 +129,4 @@ class Factored:
             gradient = np.concatenate([self.pulled(slopes.mean(axis=0)), by_growth, self.pulled(by_loading).ravel()])
             return q, float(logs.mean() + q.log_det - self.log_det), gradient
 
-        return np.zeros(size * (2 + _FACTORS)), changed
+        return np.zeros(size * (2 + width)), changed

@@ -1,6 +1,7 @@
 """Maximising the ELBO with no step size: fixed draws make it an ordinary smooth function, which L-BFGS can climb."""
 
 import math
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from yudo._numerics.expansion import Expansion, impossible
 #: The most coordinates that get a full-rank q.
 MOST_FULL_RANK = 300
 _EXTRA_STARTS = 4
+Q = TypeVar("Q", bound=Gaussian)
 
 
 class _Density:
@@ -56,7 +58,8 @@ def best_gaussian(target: Target, rng: np.random.Generator) -> tuple[Gaussian, s
         raise FitError("The posterior density, or its gradient, is not finite at any starting point. Check the priors.")
     q: Gaussian
     if size > MOST_FULL_RANK:
-        q = Factored.around(starts[0], np.full(size, 0.1), rng)
+        # While the mean is far off, scales shrink by orders of magnitude, and factors would take their place for good.
+        q = _settled(target, Factored.diagonal(starts[0], np.full(size, 0.1)), 1.0).with_factors(rng)
     else:
         is_cheap = size <= 50 and target.cost * size < 3e5
         climbs = [newton(_Density(target), start, most_steps=80) for start in starts[: None if is_cheap else 1]]
@@ -66,16 +69,21 @@ def best_gaussian(target: Target, rng: np.random.Generator) -> tuple[Gaussian, s
             distance = np.linalg.norm(np.linalg.solve(peaks[0].expansion.root, other.theta - peaks[0].theta))
             if distance > 5 and _log_mass(other) > _log_mass(peaks[0]) - 5:
                 rival = "the posterior has separate peaks of similar mass, and this describes only one of them"
+    return _settled(target, q, 0.02), rival
+
+
+def _settled(target: Target, q: Q, tolerance: float) -> Q:
+    size = len(q.mean)
     for _ in range(60):
         # Each round is measured in the units of the last one's result, which keeps L-BFGS well conditioned.
         start, changed = q.changes(target.logs_and_slopes, np.random.default_rng(0))
         found, gain = _raised(start, changed)
-        q = found or q.shrunk()
-        if found and gain < 0.02 * math.sqrt(size):
+        q = cast(Q, found or q.shrunk())
+        if found and gain < tolerance * math.sqrt(size):
             break
     if not np.abs(q.placed(np.ones(size))).max() < 1e100:
         raise FitError("The posterior spreads without bound, so it is improper. Give every parameter a proper prior.")
-    return q, rival
+    return q
 
 
 def _log_mass(peak: Climb) -> float:
