@@ -2,13 +2,14 @@
 
 import sys
 
+import deep
 import families
 import latent
 import models
 import posteriors
 
 SECTIONS = {
-    section.__name__: section for module in (families, models, latent, posteriors) for section in module.SECTIONS
+    section.__name__: section for module in (families, models, latent, posteriors, deep) for section in module.SECTIONS
 }
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ def run(tmp_path, monkeypatch, capsys):
     """Run `yudo fit` on a file with some content. Gives the parsed JSON, the text, or the error message."""
 
     def run(content, *options, command="fit"):
-        path = tmp_path / "data.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if not isinstance(path := content, Path):
+            (path := tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
         monkeypatch.setattr(sys, "argv", ["yudo", command, str(path), *options])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -202,3 +202,19 @@ def test_posterior(run):
     assert text.count("(default)") == 1
     assert "NAME=TEXT" in run(table, *options, "Normal(0, 1)", command="posterior")
     assert "NAME=TEXT" in run(table, *options, "Normal(mean=0, sd=1)", command="posterior")
+
+
+def test_deep_models_take_tables_arrays_and_folders_of_images(run, tmp_path):
+    from PIL import Image
+
+    rng, model = np.random.default_rng(0), ("--model", "VAE(epochs=1, hidden=4)", "--json")
+    table = "id,x,kind\n" + "".join(f"{i},{rng.normal()},{'ab'[i % 2]}\n" for i in range(40))
+    assert run(table, *model)["likelihoods"] == {"x": "gaussian", "kind": "categorical"}
+    images = rng.integers(0, 256, (40, 3, 5), np.uint8)
+    np.save(tmp_path / "images.npy", images)
+    (tmp_path / "images").mkdir()
+    for i, image in enumerate(images):
+        Image.fromarray(image).convert("RGB" if i % 2 else "L").save(tmp_path / "images" / f"{i:02}.png")
+    assert run(tmp_path / "images", *model)["history"] == run(tmp_path / "images.npy", *model)["history"]
+    Image.new("L", (9, 9)).save(tmp_path / "images" / "odd.png")
+    assert "odd.png is 9 × 9" in run(tmp_path / "images", *model)

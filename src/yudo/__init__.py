@@ -46,6 +46,7 @@ from yudo._models.catalog import (
     Weibull,
 )
 from yudo._models.custom import Custom, Interval, Positive, Real, Simplex
+from yudo._models.deep import VAE, Diffusion
 from yudo._models.latent.model import Latent
 from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
@@ -59,6 +60,7 @@ from yudo._results.significance import Test
 
 __all__ = [
     "GEV",
+    "VAE",
     "Bernoulli",
     "Beta",
     "BetaBinomial",
@@ -69,6 +71,7 @@ __all__ = [
     "Censored",
     "Custom",
     "DataError",
+    "Diffusion",
     "Dirichlet",
     "Errors",
     "Exponential",

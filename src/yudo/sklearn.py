@@ -36,7 +36,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         taken = [name for name in own if isinstance(name, str)]
         everything = "~ " + " + ".join(f"`{name}`" for name in data if name not in taken)
         slots = {k: everything if is_formula(v) and v.replace(" ", "") == "~." else v for k, v in model._slots.items()}
-        model = Model._of(model._family, slots)
+        model = Model._of(model._family, slots) if slots else model
         self.fit_ = fit(model, self._response(model, X, y), data=data, weights=sample_weight)
         return self
 

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from yudo._api.deep import fit_deep, layout_for
+from yudo._data.examples import read_examples
 from yudo._data.rows import Rows, read_rows
 from yudo._errors import suggestion
 from yudo._inference.search import METHODS, maximise
 from yudo._models.binding import bind, needed_columns
+from yudo._models.deep import Deep
 from yudo._models.latent.model import Latent
 from yudo._models.likelihood import condenser
 from yudo._models.mixtures.model import Mixture
@@ -43,7 +46,7 @@ def fit(
         missing: "raise", or "drop" to leave out rows with a missing value in any column used.
         start: Starting values by name. They are never needed; the search tries them beside its own.
         method: "auto", "exact" (a closed form), "newton", "gradient" (first-order descent), "em" or "elbo".
-        seed: For a mixture's starts and a Latent model's draws. Nothing else is random.
+        seed: For a mixture's starts, a Latent model's draws and a deep model's training. Nothing else is random.
 
     Raises:
         DataError: The data are missing or empty, or the model cannot have produced them.
@@ -57,6 +60,11 @@ def fit(
         raise ValueError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     if start is not None and not isinstance(start, Mapping):
         raise TypeError("start must be a dict of values by name, such as {'shape': 2}.")
+    if isinstance(model, Deep):
+        if method not in ("auto", "elbo", "gradient"):
+            raise ValueError(f"A {type(model).__name__} is fitted by gradient descent on the ELBO, not by {method!r}.")
+        rows, form = read_examples(y, data, weights, missing)
+        return fit_deep(model, rows, layout_for(model, rows, form), start or {}, seed)
     columns = needed_columns(model)
     rows = read_rows(y, data, weights, columns, missing, None if columns else condenser(model._family))
     return fit_rows(model, rows, data, method, start, seed)

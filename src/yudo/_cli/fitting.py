@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from yudo._api.candidates import KINDS
 from yudo._api.compare import compare
 from yudo._api.fit import fit
 from yudo._api.posterior import posterior
+from yudo._data.arrays import read_array
 from yudo._data.censored import Censored
 from yudo._data.columns import Column, Located, as_numbers
 from yudo._errors import DataError, listing
 from yudo._models.binding import needed_columns
+from yudo._models.deep import Deep
 from yudo._models.model import Model
 from yudo._models.text import as_model
 from yudo._results.fit import Fit
@@ -39,6 +42,8 @@ class Request:
     encoding: str | None
     delimiter: str | None
     decimal: str | None
+    holdout: float | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         if (self.lower is None) != (self.upper is None):
@@ -72,7 +77,7 @@ class Outcome:
         best, entry = (
             (self.result.best, values["ranking"][0]) if isinstance(self.result, Ranking) else (self.result, values)
         )
-        if isinstance(best, Fit):
+        if isinstance(best, Fit) and best._has_aic:
             intervals, is_profiled = shown_intervals(best, list(best.params))
             entry |= {"confint": jsonable(intervals), "confint_method": "profile" if is_profiled else "wald"}
         return values
@@ -82,8 +87,9 @@ def run_fit(request: Request) -> Outcome:
     kind = request.models[0] if len(request.models) == 1 and request.models[0] in KINDS else None
     models = [] if kind else [as_model(text) for text in request.models]
     y, options, columns = _read(request, models)
-    is_one = len(models) == 1 and not getattr(models[0], "_choices", ())
-    return Outcome(fit(models[0], y, **options) if is_one else compare(y, models or kind, **options), columns)
+    if len(models) == 1 and not getattr(models[0], "_choices", ()) and request.holdout is None:
+        return Outcome(fit(models[0], y, **options), columns)
+    return Outcome(compare(y, models or kind, holdout=request.holdout, **options), columns)
 
 
 def run_posterior(request: Request, priors: list[str]) -> Outcome:
@@ -103,6 +109,10 @@ def _read(request: Request, models: list[Model]) -> tuple[Any, dict[str, Any], l
     """What to pass as y, the other arguments about the data, and the names of y's columns."""
     from yudo._data.files import read_table
 
+    if (array := read_array(request.file)) is not None:
+        if request.columns or request.weights or request.event or request.lower:
+            raise ValueError(f"{request.file} holds an array, which has no columns to name.")
+        return array, {"missing": "drop", "seed": request.seed}, [Path(request.file).name]
     table = read_table(request.file, request.encoding, request.separator, request.decimal)
     others = [name for model in models for name in needed_columns(model)] + (
         [request.weights] if request.weights else []
@@ -111,7 +121,7 @@ def _read(request: Request, models: list[Model]) -> tuple[Any, dict[str, Any], l
     y, columns = _response(request, table, data, models)
     return (
         y,
-        {"data": data, "weights": request.weights, "missing": "drop"},
+        {"data": data, "weights": request.weights, "missing": "drop", "seed": request.seed},
         [table.cells(name).name for name in columns],
     )
 
@@ -126,14 +136,15 @@ def _response(request: Request, table: "FileTable", data: Located, models: list[
         return Censored(request.lower, request.upper), [request.lower, request.upper]
     if request.event:
         data[request.event] = table.cells(request.event).flags
-    columns = request.columns or table.usable(list(data))
-    is_multivariate = bool(models) and all(model._family.support.ndim for model in models)
+    is_deep = any(isinstance(model, Deep) for model in models)
+    columns = request.columns or table.usable(list(data), labels_too=is_deep)
+    is_multivariate = is_deep or (bool(models) and all(model._family.support.ndim for model in models))
     if not columns:
         raise DataError("The file has no column left to fit.")
     if len(columns) > 1 and not (request.columns or is_multivariate):
         raise DataError(f"Say which column to fit with --column: {listing(columns, most=30)}.")
     for name in columns:
-        data[name] = _values(table, name, models)
+        data[name] = table[name] if is_deep else _values(table, name, models)
     if request.event:
         return Censored.right(columns[0], request.event), columns
     return columns[0] if len(columns) == 1 else columns, columns

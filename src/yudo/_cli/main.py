@@ -55,10 +55,13 @@ def fit(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
+    holdout: Annotated[float | None, _option(metavar="SHARE", help="Rank on this share of rows, held out.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model to a column of FILE, or rank the families that suit it."""
-    request = Request(file, column or [], model or [], weights, event, lower, upper, encoding, delimiter, decimal)
+    request = Request(
+        file, column or [], model or [], weights, event, lower, upper, encoding, delimiter, decimal, holdout
+    )
     _print(run_fit(request), as_json)
 
 

@@ -55,12 +55,12 @@ class FileTable(Mapping[str, Column]):
     def where(self, row: int) -> str:
         return f"line {self._lines[row]}"
 
-    def usable(self, taken: list[str]) -> list[str]:
+    def usable(self, taken: list[str], *, labels_too: bool = False) -> list[str]:
         """The columns that could be the response: those of numbers if there are any, and never mere row names."""
         used = [self.cells(name) for name in taken]
         free = [cells for cells in self._cells if cells not in used and not cells.is_empty]
         free = [cells for cells in free if _folded(cells.name) not in _ROW_NAMES] or free
-        return [cells.name for cells in [cells for cells in free if cells.is_numeric] or free]
+        return [cells.name for cells in [cells for cells in free if labels_too or cells.is_numeric] or free]
 
 
 def _folded(name: str) -> str:

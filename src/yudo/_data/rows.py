@@ -132,6 +132,14 @@ def read_covariates(data: Any, names: Iterable[str]) -> Rows:
     return replace(read_rows(np.zeros(count), data, None, names), name="data")
 
 
+def held_out_weights(count: int, weights: Array | None, share: float, rng: np.random.Generator) -> Array:
+    """How much of each row's weight to hold out."""
+    if weights is None:
+        return np.asarray(rng.permutation(count) < round(share * count), float)
+    # A row of weight w is w observations, and each of them is held out on its own.
+    return np.asarray(rng.binomial(weights.astype(np.int64), share) + weights % 1 * (rng.random(count) < share))
+
+
 def _finite_columns(columns: dict[str, Column]) -> frozenset[str]:
     """Checked a block at a time, since the columns of a frame may be interleaved in memory."""
     numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray) and column.ndim == 1}

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from yudo._errors import suggestion
-from yudo._models import catalog, wrappers
+from yudo._models import catalog, deep, wrappers
 from yudo._models.mixtures import model as mixtures
 from yudo._models.model import Model
 
@@ -19,7 +19,7 @@ MODELS: dict[str, type[Model]] = {
     for module in (catalog, wrappers, mixtures)
     for name, item in vars(module).items()
     if isinstance(item, type) and item.__module__ == module.__name__ and not name.startswith("_")
-}
+} | {"VAE": deep.VAE, "Diffusion": deep.Diffusion}
 
 
 @functools.lru_cache(maxsize=256)
@@ -81,6 +81,10 @@ def _value(node: ast.expr, depth: int) -> Any:
             return -number
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_value(item, depth + 1) for item in items]
+        case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
+            return {
+                _value(key, depth + 1): _value(item, depth + 1) for key, item in zip(keys, values, strict=True) if key
+            }
         case ast.Name(id=name):
             if _plain(name) not in _BY_PLAIN_NAME:
                 raise ValueError(f"{name} is not a model. If it is a column or a label, quote it: {name!r}.")

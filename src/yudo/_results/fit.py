@@ -20,13 +20,15 @@ from yudo._numerics.lazy import cached_property
 from yudo._numerics.links import CHOLESKY, SOFTMAX
 from yudo._results import fitted
 from yudo._results.doubt import Errors, bootstrap, entry_names, sandwich
-from yudo._results.fit_report import fit_report
+from yudo._results.fit_report import fit_report, observations
 from yudo._results.goodness import Goodness, goodness_of_fit
 from yudo._results.report import Report, Reported, jsonable
 
 
 class Fit(Reported):
     """A model at the maximum of its likelihood. Print it to see the estimates and how far to trust them."""
+
+    _has_aic = True
 
     def __init__(self, model: Model, maximum: Maximum, rows: Rows, data: Any, method: str) -> None:
         self._maximum, self._rows, self._data = maximum, rows, data
@@ -58,6 +60,11 @@ class Fit(Reported):
         links = {param.name: param.link for param in self._maximum.likelihood.free}
         sizes = ((links.get(key), np.size(value)) for key, value in self._maximum.estimates.items())
         return sum((n + math.isqrt(n)) // 2 if link is CHOLESKY else n - (link is SOFTMAX) for link, n in sizes)
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether `score` is, in expectation, only a lower bound on the log-likelihood."""
+        return False
 
     @property
     def aic(self) -> float:
@@ -271,6 +278,9 @@ class Fit(Reported):
     @quiet
     def _report(self) -> Report:
         return fit_report(self, self._maximum)
+
+    def _observations(self) -> str:
+        return observations(self._maximum)
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model!r}: loglik {self.loglik:.6g}, {self.status}>"

@@ -1,0 +1,1 @@
+"""VAEs and diffusion models. Only `layout` may be imported without JAX."""

@@ -1,0 +1,1 @@
+"""Files of plain values and arrays. Nothing here knows a model or a result."""
