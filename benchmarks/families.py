@@ -62,12 +62,38 @@ def command_line():
         path = Path(folder, "x.csv")
         np.savetxt(path, yudo.Gamma(2.5, 2).sample(1000, seed=2027), header="x", comments="")
         script = "import sys, pandas, scipy.stats; print(scipy.stats.gamma.fit(pandas.read_csv(sys.argv[1]).x, floc=0))"
-
-        def run(*arguments):
-            return lambda: subprocess.run([sys.executable, *arguments, path], check=True, capture_output=True)
-
-        ours, theirs = best_time(run("-m", "yudo", "fit"), 5)[0], best_time(run("-c", script), 5)[0]
+        ours, theirs = (best_time(_process(*own, path), 5)[0] for own in (("-m", "yudo", "fit"), ("-c", script)))
     table.row("`yudo fit` ranking every family; pandas and SciPy fitting one", ours, theirs)
 
 
-SECTIONS = [general_small, general_large, special, ranking, command_line]
+def large_file():
+    import polars as pl
+
+    table, n = Table("The whole process, on one column of a 10⁷-row CSV"), 10**7
+    script = (
+        "import sys, pandas, scipy.stats as s; print(s.{}.fit(pandas.read_csv(sys.argv[1], usecols=['x']).x, floc=0))"
+    )
+    rng = np.random.default_rng(2027)
+    columns = {
+        "x": rng.gamma(2.5, 2, n),
+        "id": np.arange(n),
+        "z": rng.normal(size=n),
+        "site": rng.choice(["a", "b"], n),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for names in (["x"], ["id", "x", "z", "site"]):
+            pl.DataFrame(columns).select(names).write_csv(path := Path(folder, "x.csv"))
+            for family, theirs in (("gamma", "gamma"), ("weibull", "weibull_min")):
+                ours = best_time(_process("-m", "yudo", "fit", "-c", "x", "-m", family, path), 3)[0]
+                table.row(
+                    f"{family}, {len(names)} columns",
+                    ours,
+                    best_time(_process("-c", script.format(theirs), path), 5)[0],
+                )
+
+
+def _process(*arguments):
+    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+SECTIONS = [general_small, general_large, special, ranking, command_line, large_file]

@@ -2,15 +2,20 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+import xlsxwriter
 
 import yudo
+from yudo import _progress
 from yudo._cli.main import main
+from yudo._data import delimited, files
 from yudo._models.text import as_model
 
 WIND = Path(__file__).parents[1] / "examples" / "wind.csv"
@@ -218,3 +223,137 @@ def test_deep_models_take_tables_arrays_and_folders_of_images(run, tmp_path):
     assert run(tmp_path / "images", *model)["history"] == run(tmp_path / "images.npy", *model)["history"]
     Image.new("L", (9, 9)).save(tmp_path / "images" / "odd.png")
     assert "odd.png is 9 × 9" in run(tmp_path / "images", *model)
+
+
+def clean(run):
+    return run("flow\n" + "\n".join(map(str, FLOWS)), "-m", "normal", "--json")["params"]
+
+
+def test_workbooks_parquet_and_json_lines_read_as_a_clean_file(run, tmp_path):
+    frame = pl.DataFrame({"Flow": [*FLOWS[:2], None, *FLOWS[2:]], "site": list("abcdef")})
+    frame.write_parquet(tmp_path / "a.parquet")
+    frame.write_ndjson(tmp_path / "a.jsonl")
+    frame.write_json(tmp_path / "a.json")
+    (tmp_path / "b.jsonl").write_text(frame.write_ndjson().replace("\n", "\r\n\r\n"), encoding="utf-16", newline="")
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Empty")
+        (sheet := book.add_worksheet("Data")).write(0, 1, "River flows, 2026")
+        for i, row in enumerate([frame.columns, *frame.rows()]):
+            sheet.write_row(i + 2, 1, row)
+    for name in ("a.parquet", "a.jsonl", "a.json", "b.jsonl", "a.xlsx"):
+        found = run(tmp_path / name, "-c", "flow", "-m", "normal", "--json")
+        assert (found["params"], found["n_dropped"]) == (clean(run), 1)
+
+
+def test_faults_in_other_formats_are_located(run, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Old").write_column(2, 2, ["x", 1, 2, "oops", 4])
+        book.add_worksheet("New").write_column(0, 0, [0.1234567890123456, 2, 4])
+    assert "'Old', 'New'. Say which with --sheet" in run(tmp_path / "a.xlsx")
+    assert "row 6 holds 'oops'" in run(tmp_path / "a.xlsx", "--sheet", "old")
+    assert run(tmp_path / "a.xlsx", "--sheet", "New", "-m", "uniform", "--json")["params"]["low"] == 0.1234567890123456
+    assert "line 4 holds 'oops'" in run('{"x": 1}\n\n{"x": 2}\n{"x": "oops"}\n{"x": 3}')
+    assert "Line 2 is not one JSON object" in run('{"x": 1}\n{"x": 2\n{"x": 3}')
+    assert "damaged" in run(b"PAR1" + bytes(100))
+    assert "not a workbook" in run(b"PK\x03\x04" + bytes(100))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("7,2.5,b", '7,"2.5","a, b"', "7,,b", "7,NA,b", "7, 2.5 ,b", "", "7,-,b", '7,"1,234.5",b', '7,2.5,"a\nb"'),
+        *("7,oops,b", "7,2,5,b", "7,-1,b", "7,2.5", "Total,9,", "7,2.5,表", "7,2.5,NA"),
+    ],
+)
+@pytest.mark.parametrize("place", [1500, 2000])
+def test_a_large_file_reads_as_a_small_one(run, monkeypatch, line, place):
+    lines = [f"{i},{1 + i % 17 / 3},{'ab'[i % 2]}" for i in range(2000)]
+    text = "\n".join(["A title", "", "id,x,g", *lines[:place], line, *lines[place:]]) + "\n\n"
+    options = [("-c", "x", "-m", model, "--json") for model in ("gamma", "Exponential(rate='~ g')")]
+    small = [run(text.encode("cp932"), *own) for own in options]
+    for module in (files, delimited):
+        monkeypatch.setattr(module, "HEAD_BYTES", 1024)
+    assert [run(text.encode("cp932"), *own) for own in options] == small
+
+
+def test_a_plain_large_file_is_never_read_whole(run, monkeypatch):
+    monkeypatch.setattr(Path, "read_bytes", None)
+    text = "x,note\r\n" + '1.5,"a, b"\r\n2.5,c\r\n,d\r\n' * 60_000
+    found = run(text, "-m", "normal", "--json")
+    assert (found["params"], found["n_dropped"]) == ({"mean": 2, "sd": pytest.approx(0.5)}, 60_000)
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(run, tmp_path):
+    name, page = "<script>alert(1)</script> 風速", tmp_path / "r.html"
+    rows = "\n".join(f"{value:.3f},a" for value in yudo.Gamma(3, 2).sample(80, 0))
+    run(f"{name},b\n{rows}\n,c", "-c", name, "--report", str(page), "--plot", str(tmp_path / "p.png"))
+    html = page.read_text(encoding="utf-8")
+    assert "<script" not in html
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; 風速" in html
+    assert re.findall(r'(?:src|href)="(.{10})', html) == ["data:image"] * 2
+    assert all(part in html for part in ("ΔAIC", "95% interval", "1 row was left out", "Anderson", "yudo fit "))
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_outputs_are_checked_before_the_work(run, tmp_path):
+    assert "would be overwritten" in run("x\n1\n2", "--save", str(tmp_path / "data.csv"))
+    assert "folder does not exist" in run("x\n1\n2", "--report", str(tmp_path / "no" / "r.html"))
+    assert ".png" in run("x\n1\n2", "--plot", str(tmp_path / "p.doc"))
+
+
+def test_a_saved_model_scores_and_samples(run, tmp_path):
+    saved, new = tmp_path / "m.yudo", tmp_path / "new.csv"
+    fitted = run(
+        "t,e,x\n1,1,0\n2,0,1\n4,1,1\n3,1,0",
+        "-c",
+        "t",
+        "--event",
+        "e",
+        "-m",
+        "Exponential(rate='~ x')",
+        "--save",
+        str(saved),
+    )
+    assert "1 right-censored" in fitted
+    new.write_text("X;T;E\n0;2,0;yes\n1;;no\n1;3,0;no\n")
+    found = run(saved, str(new), "--json", command="score")
+    assert found["score"] == pytest.approx([np.log(0.5) - 1, -0.5])
+    assert (found["line"], found["n_dropped"]) == ([2, 4], 1)
+    assert run(saved, str(new), command="score").startswith("line,loglik\n2,-1.693")
+    assert "--data" in run(saved, command="sample")
+    draws = run(saved, "-n", "3", "--seed", "1", "--data", str(new), command="sample").split()
+    assert list(map(float, draws[1:])) == yudo.load(saved).sample(3, 1, data={"x": [0, 1, 1]}).tolist()
+
+
+def test_samples_cannot_run_in_a_spreadsheet_or_a_terminal(run, tmp_path):
+    saved = tmp_path / "m.yudo"
+    run("=name\n" + "=1+1\n@cmd\n表\na\x1b[2J\n" * 3, "--save", str(saved))
+    assert set(run(saved, "-n", "99", command="sample").split()) == {"'=name", "'=1+1", "'@cmd", "表", "a\\x1b[2J"}
+
+
+def test_posteriors_and_deep_models_are_saved_too(run, tmp_path):
+    saved, table = tmp_path / "m.yudo", "N,kind\n" + "".join(f"{i % 5},{'ab'[i % 2]}\n" for i in range(40))
+    report = ("--report", str(tmp_path / "r.html"), "--save", str(saved))
+    run(table, "-m", "Poisson(rate=Gamma(2, 1))", *report, command="posterior")
+    assert run(saved, command="sample").startswith("rate\n")
+    assert run(saved, "--predictive", command="sample").startswith("N\n")
+    assert run(saved, str(tmp_path / "data.csv"), "--json", command="score")["n_obs"] == 40
+    run(table, "-m", "VAE(epochs=1, hidden=4)", *report)
+    assert re.fullmatch(r"N,kind\n(\d+,[ab]\n){10}", run(saved, command="sample"))
+    (tmp_path / "data.csv").write_text("KIND,n\na,1\n")
+    expected = yudo.load(saved).score({"N": [1], "kind": ["a"]})
+    assert run(saved, str(tmp_path / "data.csv"), "--json", command="score")["score"] == expected.tolist()
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, is_terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(_progress, "_PATIENCE", 0)
+    with _progress.progress("Waiting [bold]") as report:
+        report(0.5, "")
+        for display in _progress._displays:
+            display._timer.join()
+    assert ("Waiting [bold]" in screen.getvalue()) == is_terminal

@@ -2,6 +2,7 @@
 
 from yudo._api.compare import compare
 from yudo._api.fit import fit
+from yudo._api.load import load
 from yudo._api.lr_test import lr_test
 from yudo._api.posterior import bayes_factor, posterior
 from yudo._data.censored import Censored
@@ -122,6 +123,7 @@ __all__ = [
     "compare",
     "fit",
     "from_numpyro",
+    "load",
     "lr_test",
     "posterior",
 ]

@@ -74,7 +74,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         data = self._fitted_table(X)
         distribution, rows = self.fit_.predict(data), len(Table(data))
         family = distribution._family
-        if not hasattr(family, "labels"):
+        if not family.is_nominal:
             mean = np.asarray(distribution.expectation())
             return np.broadcast_to(mean, (rows, *mean.shape[mean.ndim - family.support.ndim :])).copy()
         labels = np.array(family.labels or (0, 1))

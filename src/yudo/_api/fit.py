@@ -80,4 +80,4 @@ def fit_rows(
 ) -> Fit:
     maximum = maximise(bind(model, rows), method, dict(start or {}), seed)
     result = MixedFit if maximum.likelihood.has_effects else _RESULTS.get(type(model), Fit)
-    return result(model, maximum, rows, data, method)
+    return result(model, maximum, rows, data, {"method": method, "start": dict(start or {}), "seed": seed})

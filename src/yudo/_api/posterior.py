@@ -22,7 +22,7 @@ from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._numerics.links import LOGIT, SOFTMAX
 from yudo._results.posterior import BayesFactor, ExactPosterior, Posterior, SampledPosterior, Subject
-from yudo._results.predictive import simulator
+from yudo._results.predictive import NumPyroSimulator, Simulator
 from yudo._results.ranking import model_name
 from yudo._results.report import count
 
@@ -58,7 +58,7 @@ def posterior(
         if not (y is data is weights is priors is None) or method == "exact":
             raise ValueError("A NumPyro model holds its own data and priors, and has no exact posterior here.")
         traced = NumPyroTarget(model)
-        subject = Subject(repr(model), lambda _, points, __, rng: traced.predictive(np.asarray(points), rng))
+        subject = Subject(repr(model), NumPyroSimulator(traced))
         return SampledPosterior(subject, traced, approximate(traced, rng))
     if y is None:
         raise ValueError("posterior needs the observations, y, unless the model comes from from_numpyro.")
@@ -74,18 +74,15 @@ def posterior(
         raise ValueError(f"Every parameter of {model!r} is fixed, so there is nothing to infer.")
     title = f"{model_name(model)}, given {count(likelihood.sample.total)} observations"
     about = observations_of(likelihood), getattr(likelihood.family, "labels", None), rows.n_dropped
-    if method != "elbo" and (
-        exact := _exact(likelihood, given, Subject(title, simulator(model, likelihood, rows, None), *about))
-    ):
+    subject = Subject(title, Simulator(model, likelihood, rows), *about, rows.origin)
+    if method != "elbo" and (exact := _exact(likelihood, given, subject)):
         return exact
     if method == "exact":
         raise ValueError(
             "These priors are not conjugate to this model, so it has no exact posterior. Use method='auto'."
         )
     target = native_target(likelihood, given)
-    return SampledPosterior(
-        Subject(title, simulator(model, likelihood, rows, target), *about), target, approximate(target, rng)
-    )
+    return SampledPosterior(subject, target, approximate(target, rng))
 
 
 def _with_all_categories(model: Model, priors: dict[str, Model], y: Any) -> Model:

@@ -1,16 +1,24 @@
 """The `yudo` command."""
 
 import inspect
+import io
 import json
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
-from yudo._cli.fitting import Outcome, Request, run_fit, run_posterior
+from yudo._cli.fitting import Outcome, run_fit, run_posterior
+from yudo._cli.outputs import Outputs, check_targets
+from yudo._cli.reading import Request
+from yudo._cli.using import as_csv, run_sample, run_score
 from yudo._errors import FitError
 from yudo._models.text import MODELS, signature
-from yudo._results.report import Report, printable
+from yudo._progress import progress
+from yudo._results.report import Report, jsonable, printable
+from yudo._storage.archive import write_atomically
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -26,70 +34,160 @@ def _about() -> None:
     """Fit probability models to data, and say how far each answer can be trusted."""
 
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A CSV file, or - for standard input.")]
+_FILE_HELP = "CSV, TSV, Excel, Parquet, JSON Lines, .npy, a folder of images, or - for standard input."
+File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
+Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file that --save wrote.")]
 Columns = Annotated[
     list[str] | None, _option("--column", "-c", help="The column to fit. Repeat it for rows of several.")
 ]
 Weights = Annotated[str | None, _option(help="How often each row occurred.")]
-Event = Annotated[str | None, _option(help="1, true or yes if the row's event happened; else it is censored.")]
+Event = Annotated[str | None, _option(help="1, true or yes if the row's event happened; else it is right-censored.")]
+Detected = Annotated[str | None, _option(help="1, true or yes if the value was detected; else it is left-censored.")]
 Lower = Annotated[str | None, _option(help="The lower end of each row's interval; empty for none.")]
 Upper = Annotated[str | None, _option(help="The upper end of each row's interval; empty for none.")]
 Encoding = Annotated[str | None, _option(metavar="NAME", help="The file's encoding, such as cp932.")]
 Delimiter = Annotated[str | None, _option(metavar="CHAR", help="What separates the cells: one character, or tab.")]
 Decimal = Annotated[str | None, _option(metavar="CHAR", help="The decimal mark: . or ,")]
+Sheet = Annotated[str | None, _option(metavar="NAME", help="The sheet of a workbook.")]
+Plot = Annotated[str | None, _option(metavar="F.png", help="Draw the result to a PNG, SVG or PDF file.")]
+Page = Annotated[str | None, _option("--report", metavar="F.html", help="Write a report that stands on its own.")]
+Save = Annotated[str | None, _option(metavar="F.yudo", help="Save the (best) model, for score and sample.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="For whatever is random.")]
 _MODELS_HELP = (
     "Such as gamma or 'Weibull(shape=2)'. Repeat it to rank several. "
     "Leave it out, or give discrete or continuous, to rank all that suit."
 )
 
 
+def _request(context: typer.Context, file: str) -> Request:
+    """From whichever of the options about the data the command has."""
+    given = context.params
+    roles = {name: given.get(name) for name in ("weights", "event", "detected", "lower", "upper")}
+    notation = {name: given.get(name) for name in ("encoding", "delimiter", "decimal", "sheet")}
+    return Request(file, list(given.get("column") or ()), given=notation, **roles)
+
+
 @app.command()
 def fit(
+    context: typer.Context,
     file: File,
     column: Columns = None,
     model: Annotated[list[str] | None, _option("--model", "-m", metavar="TEXT", help=_MODELS_HELP)] = None,
     weights: Weights = None,
     event: Event = None,
+    detected: Detected = None,
     lower: Lower = None,
     upper: Upper = None,
+    holdout: Annotated[float | None, _option(metavar="SHARE", help="Rank on this share of rows, held out.")] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
-    holdout: Annotated[float | None, _option(metavar="SHARE", help="Rank on this share of rows, held out.")] = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    plot: Plot = None,
+    page: Page = None,
+    save: Save = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit a model to a column of FILE, or rank the families that suit it."""
-    request = Request(
-        file, column or [], model or [], weights, event, lower, upper, encoding, delimiter, decimal, holdout
-    )
-    _print(run_fit(request), as_json)
+    request, outputs = _request(context, file), Outputs(plot, page, save, file)
+    _deliver(lambda: run_fit(request, model or [], holdout, seed), outputs, as_json)
 
 
 @app.command()
 def posterior(
+    context: typer.Context,
     file: File,
     model: Annotated[str, _option("--model", "-m", metavar="TEXT", help="Such as 'Bernoulli(p=Beta(a=1, b=1))'.")],
     column: Columns = None,
     prior: Annotated[list[str] | None, _option(metavar="NAME=TEXT", help="Such as 'rate.x=Normal(0, 1)'.")] = None,
     weights: Weights = None,
     event: Event = None,
+    detected: Detected = None,
     lower: Lower = None,
     upper: Upper = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    plot: Plot = None,
+    page: Page = None,
+    save: Save = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the posterior of a model's parameters, given a column of FILE."""
-    request = Request(file, column or [], [model], weights, event, lower, upper, encoding, delimiter, decimal)
-    _print(run_posterior(request, prior or []), as_json)
+    request, outputs = _request(context, file), Outputs(plot, page, save, file)
+    _deliver(lambda: run_posterior(request, model, prior or [], seed), outputs, as_json)
 
 
-def _print(outcome: Outcome, as_json: bool) -> None:
+def _deliver(work: Callable[[], Outcome], outputs: Outputs, as_json: bool) -> None:
+    with progress("Working"):
+        outcome = work()
+        shown = outcome.to_dict() if as_json else outcome.reports()
+        outputs.write(outcome)
+    _print_json(shown) if isinstance(shown, dict) else _print_reports(shown)
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    saved: Saved,
+    file: File,
+    column: Annotated[list[str] | None, _option("--column", "-c", help="By default, the fitted columns.")] = None,
+    event: Event = None,
+    detected: Detected = None,
+    lower: Lower = None,
+    upper: Upper = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the log-likelihood of each row of FILE under a saved model, as CSV."""
+    with progress("Scoring"):
+        columns, dropped = run_score(saved, _request(context, file))
+    scores = columns["loglik"]
     if as_json:
-        _print_json(outcome.to_dict())
+        totals = {"loglik": scores.sum(), "mean": scores.mean(), "n_obs": len(scores), "n_dropped": dropped}
+        _print_json(jsonable({"score": columns.pop("loglik")} | columns | totals))
+        return
+    sys.stdout.buffer.write(as_csv(columns))
+    if dropped:
+        print(f"yudo: {dropped:,} row{'s' * (dropped > 1)} with missing values left out.", file=sys.stderr)
+
+
+@app.command()
+def sample(
+    context: typer.Context,
+    saved: Saved,
+    n: Annotated[int, typer.Option("-n", metavar="N", min=1, max=10**9, help="How many draws.")] = 10,
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="To repeat the draws.")] = None,
+    data: Annotated[str | None, _option(metavar="FILE", help="For a regression: rows to pick at random.")] = None,
+    predictive: Annotated[bool, typer.Option("--predictive", help="Of a posterior, draw observations.")] = False,
+    output: Annotated[str | None, _option("--output", "-o", metavar="F", help="Write to a CSV or .npy file.")] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print draws from a saved model, as CSV."""
+    check_targets([output] if output else [], [saved, data or saved])
+    with progress("Sampling"):
+        draws = run_sample(saved, n, seed, _request(context, data) if data else None, predictive=predictive)
+    if output and output.lower().endswith(".npy"):
+        array = np.stack(list(draws.values()), axis=1) if isinstance(draws, dict) else draws
+        np.save(stream := io.BytesIO(), array[:, 0] if array.shape[1:] == (1,) else array, allow_pickle=False)
+        content = stream.getvalue()
+    elif as_json:
+        content = json.dumps(jsonable({"sample": draws}), allow_nan=False, default=str).encode() + b"\n"
+    elif isinstance(draws, dict):
+        content = as_csv(draws)
     else:
-        _print_reports(outcome.reports())
+        raise ValueError("These draws are images. Name a file for them, as with --output draws.npy.")
+    write_atomically(output, content) if output else sys.stdout.buffer.write(content)
 
 
 @app.command()
@@ -125,8 +223,10 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="yudo")
-    except (ValueError, FitError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, FitError, OSError, MemoryError) as error:
         message = (
-            f"{error.filename}: {error.strerror}." if isinstance(error, OSError) else str(error) or "Out of memory."
+            f"{error.filename}: {error.strerror}."
+            if isinstance(error, OSError) and error.filename
+            else str(error) or "Out of memory."
         )
         sys.exit(f"yudo: {printable(message)}")

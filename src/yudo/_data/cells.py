@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from yudo._numerics.arrays import Array
 from yudo._numerics.lazy import cached_property
 
 _MISSING = ["na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—", ".", "\\n"]
+MISSING_AS_WRITTEN = ["NA", "N/A", "null", "NULL"]
 _FLAGS = {"true": 1.0, "false": 0.0}
 _YES_NO = _FLAGS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 _CURRENCY = r"^([-+]?)[$€£¥] ?| ?[$€£¥円]$"
@@ -29,22 +31,50 @@ def looks_numeric(cell: str) -> bool:
     return any(re.match(pattern, cell) for pattern in (*_NOTATIONS.values(), _DECORATED))
 
 
-class Cells:
-    """One column of a file, stripped, with null for an empty cell."""
+@dataclass(frozen=True)
+class Notation:
+    delimiter: str
+    decimal: str | None
+    #: What a place in the file is called.
+    unit: str = "line"
 
-    def __init__(self, name: str, text: pl.Series, lines: pl.Series, delimiter: str, decimal: str | None) -> None:
-        self.name, self._text, self._lines, self._delimiter, self._decimal = name, text, lines, delimiter, decimal
+    @property
+    def may_group_by_dots(self) -> bool:
+        return self.decimal == "," or (self.decimal is None and self.delimiter == ";")
+
+
+class Cells:
+    """One column of a file, with null for an empty cell: stripped text, or values of the file's own types."""
+
+    def __init__(self, name: str, values: pl.Series, lines: pl.Series, notation: Notation) -> None:
+        self.name, self._values, self._lines, self._notation = name, values, lines, notation
+
+    @cached_property
+    def _text(self) -> pl.Series:
+        if self._values.dtype.is_nested() or self._values.dtype in (pl.Binary, pl.Duration):
+            raise DataError(f"Column {self.name!r} holds {self._values.dtype} values, not numbers or labels.")
+        return self._values.cast(pl.String)
 
     @property
     def is_empty(self) -> bool:
-        return self._text.null_count() == len(self._text)
+        return self._values.null_count() == len(self._values)
 
     @cached_property
     def is_numeric(self) -> bool:
         """Whether most cells, among a few hundred spread over the column, are numbers."""
+        if self._values.dtype != pl.String:
+            return self._values.dtype.is_numeric()
         filled = self._text.drop_nulls()
         cells = [cell for cell in filled.gather_every(len(filled) // 300 + 1) if cell.lower() not in _MISSING]
         return 2 * sum(map(looks_numeric, cells)) >= len(cells)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether these are numbers as a program writes them, and can mean nothing else."""
+        filled = self._text.filter(~self._text.is_in(MISSING_AS_WRITTEN))
+        return not (
+            self._notation.may_group_by_dots or filled.is_empty() or filled.cast(float, strict=False).has_nulls()
+        )
 
     @cached_property
     def column(self) -> Column:
@@ -73,14 +103,13 @@ class Cells:
         return text.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
 
     def _numbers(self) -> Array:
-        numbers = self._text.cast(pl.Float64, strict=False)
-        may_be_grouped = self._decimal == "," or (self._decimal is None and self._delimiter == ";")
-        if numbers.null_count() == self._text.null_count() and not may_be_grouped:
+        numbers, may_be_grouped = self._values.cast(pl.Float64, strict=False), self._notation.may_group_by_dots
+        if self._values.dtype != pl.String or (numbers.null_count() == self._text.null_count() and not may_be_grouped):
             return numbers.to_numpy()
         text = self._text.str.normalize("NFKC").str.replace("−", "-").str.replace(_CURRENCY, "${1}")
         text = text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
         readings = {}
-        for mark in [self._decimal] if self._decimal else _NOTATIONS:
+        for mark in [self._notation.decimal] if self._notation.decimal else _NOTATIONS:
             is_number = text.str.contains(_NOTATIONS[mark] + "|(?i)^[-+]?inf(inity)?$")
             plain = text.str.replace_all("[, '’]" if mark == "." else "[. '’]", "").str.replace(",", ".")
             readings[mark] = plain.cast(pl.Float64, strict=False), is_number.not_().fill_null(False)
@@ -99,4 +128,4 @@ class Cells:
 
     def _quote(self, mask: pl.Series) -> str:
         row = int(mask.arg_max() or 0)
-        return f"line {self._lines[row]} holds {self._text[row][:60]!r}"
+        return f"{self._notation.unit} {self._lines[row]} holds {self._text[row][:60]!r}"

@@ -98,7 +98,7 @@ def scan(values: Array, visitor: Visitor | None = None) -> Scan:
     return Scan(float(np.min(lows)), float(np.max(highs)), {visitor: list(visits)} if visitor else {})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sample:
     chunks: tuple[Chunk, ...]
     #: The least upper end and the greatest lower end of any row. For exact rows, the least and the greatest value.
@@ -143,12 +143,29 @@ class Sample:
         return sum(chunk.points.total for chunk in self.chunks)
 
     @property
+    def pilot(self) -> "Sample":
+        """Rows in memory that show what all the rows are like. Here, they are all the rows."""
+        return self
+
+    @property
+    def is_held(self) -> bool:
+        return self.pilot is self
+
+    def require_rows(self) -> None:
+        """Raise unless all the rows are in memory."""
+        _ = self.chunks
+
+    @property
+    def first(self) -> Chunk:
+        return self.pilot.chunks[0]
+
+    @property
     def is_censored(self) -> bool:
-        return len(self.chunks) > 1 or self.chunks[0].kind is not Kind.EXACT
+        return len(self.pilot.chunks) > 1 or self.first.kind is not Kind.EXACT
 
     @property
     def has_columns(self) -> bool:
-        return bool(self.chunks[0].columns)
+        return bool(self.first.columns)
 
     def changed(self, change: Callable[[Chunk], Chunk]) -> "Sample":
         """Other chunks that stand for the same observations."""
@@ -204,3 +221,21 @@ class Sample:
         if self.chunks[0].rows is None:
             return joined
         return np.asarray(joined[np.argsort(np.concatenate([np.asarray(chunk.rows) for chunk in self.chunks]))])
+
+
+class Unheld(Sample):
+    """Rows that are not in memory. Whatever reaches for them gets `reason` as an error, never the pilot instead."""
+
+    _pilot: Sample
+    _reason: str
+
+    def __init__(self, pilot: Sample, reason: str) -> None:
+        self.__dict__.update(_pilot=pilot, _reason=reason, low=pilot.low, high=pilot.high, cache={})
+
+    @property
+    def pilot(self) -> Sample:
+        return self._pilot
+
+    @property
+    def chunks(self) -> tuple[Chunk, ...]:
+        raise ValueError(self._reason)

@@ -221,12 +221,16 @@ class Table:
             raise DataError(f"The data have {count} columns named {listing([name])}. Rename all but one.")
         return as_column(self._data[name], f"column {name!r}")
 
+    def has_columns(self, source: Any) -> bool:
+        """Whether `source` is a list of this table's names."""
+        names = self.names if isinstance(source, list) and 0 < len(source) <= 10_000 else []
+        return bool(names) and all(isinstance(item, str) and item in names for item in source)
+
     def read(self, source: Any, role: str) -> tuple[str, Column]:
         """What to call `source` in messages, and its values: it is a column name, several of them, or values."""
         if isinstance(source, str):
             return f"column {source!r}", self.column(source)
-        names = self.names if isinstance(source, list) and 0 < len(source) <= 10_000 else []
-        if names and all(isinstance(item, str) and item in names for item in source):
+        if self.has_columns(source):
             parts = [self.read(item, role) for item in source]
             return (
                 parts[0] if len(parts) == 1 else (role, as_column(np.column_stack([_cells(c) for _, c in parts]), role))

@@ -117,7 +117,8 @@ def _from_table(
     rows = read_rows(np.zeros(len(columns[names[0]])), located, frequencies, located, missing)
     matrix, levels = _matrix([rows.columns[name] for name in names])
     library, dtypes = _types(source, columns)
-    return replace(rows, y=matrix, scanned=None), Form((len(names),), dtypes, library, names, levels)
+    origin = {"columns": list(map(str, names))}
+    return replace(rows, y=matrix, scanned=None, origin=origin), Form((len(names),), dtypes, library, names, levels)
 
 
 def _matrix(columns: list[Column]) -> tuple[Array, dict[int, tuple[Any, ...]]]:

@@ -1,7 +1,7 @@
 """Lining up the response, weights and covariates, and dealing with rows that are missing or weigh nothing."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ class Rows:
     finite: frozenset[str] = frozenset()
     #: The names of y's columns, if it came as a data frame.
     headers: tuple[str, ...] = ()
+    #: The columns that y came from, by their roles, where they have names.
+    origin: dict[str, Any] = field(default_factory=dict)
 
     def where(self, row: Any) -> str:
         """One of these rows, as the user would find it."""
@@ -122,7 +124,20 @@ def read_rows(
         scanned if positions is None else None,
         finite,
         tuple(map(str, getattr(y, "columns", ()))),
+        named_columns(y, table),
     )
+
+
+def named_columns(y: Any, table: Table) -> dict[str, Any]:
+    """The names of y's columns, in the terms of the command line's options."""
+    if isinstance(y, Censored):
+        named = {role: getattr(source, "name", source) for role, source in y._sources.items()}
+        if not all(isinstance(name, str) for name in named.values()):
+            return {}
+        return named if "lower" in named else {"columns": [named.pop(next(iter(named)))]} | named
+    names = y if table.has_columns(y) else getattr(y, "columns", None)
+    names = [getattr(y, "name", y)] if names is None else list(names)
+    return {"columns": names} if all(isinstance(name, str) and name for name in names) else {}
 
 
 def read_covariates(data: Any, names: Iterable[str]) -> Rows:

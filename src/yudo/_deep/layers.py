@@ -2,7 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import equinox as eqx
@@ -14,6 +16,17 @@ from yudo._numerics.arrays import Numbers
 
 #: The most weights in any one layer.
 _LARGEST = 2**27
+_SHAPES_ONLY = ContextVar("shapes_only", default=False)
+
+
+@contextmanager
+def shapes_only() -> Iterator[None]:
+    """Layers made meanwhile take no memory, and wait for their weights."""
+    token = _SHAPES_ONLY.set(True)
+    try:
+        yield
+    finally:
+        _SHAPES_ONLY.reset(token)
 
 
 class Linear(eqx.Module):
@@ -25,7 +38,9 @@ class Linear(eqx.Module):
             raise ValueError(
                 f"A layer of {inputs:,} × {outputs:,} weights is past the limit of {_LARGEST:,}. Lower hidden=."
             )
-        self.weight = (rng.random((inputs, outputs), np.float32) - 0.5) * np.float32(gain * math.sqrt(12 / inputs))
+        self.weight = np.broadcast_to(np.float32(0), (inputs, outputs))
+        if not _SHAPES_ONLY.get():
+            self.weight = (rng.random((inputs, outputs), np.float32) - 0.5) * np.float32(gain * math.sqrt(12 / inputs))
         self.bias = np.zeros(outputs, np.float32)
 
     def __call__(self, x: Numbers) -> Numbers:

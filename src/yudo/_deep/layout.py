@@ -91,9 +91,12 @@ class Layout:
         x[..., bent] = self.pivot[columns][bent] + knee[bent] * np.sinh(x[..., bent])
         return np.asarray(x)
 
+    def rounded(self, matrix: Array, *, drawn: bool = True) -> Array:
+        return np.asarray(np.clip(np.where(self.is_real | (not drawn), matrix, np.rint(matrix)), self.low, self.high))
+
     def written(self, matrix: Array, *, drawn: bool = True) -> Any:
         """Coded rows as the user holds them. What was `drawn` is rounded to the nearest possible value."""
-        matrix = np.clip(np.where(self.is_real | (not drawn), matrix, np.rint(matrix)), self.low, self.high)
+        matrix = self.rounded(matrix, drawn=drawn)
         for j, values in self.values.items():
             matrix[:, j] = values[matrix[:, j].astype(int)]
         return self.form.written(matrix, typed=drawn)

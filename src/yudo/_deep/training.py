@@ -1,6 +1,7 @@
 """From a model and rows to a trained network."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 
 from yudo._deep.diffusion import DiffusionLearner
 from yudo._deep.feed import Feed, Split
-from yudo._deep.layout import Layout, scaled
+from yudo._deep.layers import shapes_only
+from yudo._deep.layout import MOST_LEVELS, MOST_VALUES, Layout, scaled
 from yudo._deep.learner import Learner
 from yudo._deep.trainer import Record, Trainer
 from yudo._deep.vae import VAELearner
@@ -32,6 +34,18 @@ def learner_for(model: Deep, layout: Layout, sample: Array, rng: np.random.Gener
         return VAELearner(model, layout, sample, rng)
     assert isinstance(model, Diffusion)
     return DiffusionLearner(model, layout, sample, rng)
+
+
+def restored(model: Deep, layout: Layout, weights: dict[str, Array]) -> Learner:
+    """A network's declared sizes are checked against the weights that are really there before any memory is taken."""
+    if not math.prod(layout.form.shape) == layout.size <= MOST_VALUES:
+        raise ValueError("its rows are past the limit of their size, or at odds with their shape")
+    if np.sum(layout.high[np.array(layout.kinds) == "categorical"]) > MOST_LEVELS:
+        raise ValueError(f"it has more than the limit of {MOST_LEVELS:,} categories")
+    with shapes_only():
+        learner = learner_for(model, layout, np.zeros((2, layout.size)), np.random.default_rng(0))
+    learner.take_weights(weights)
+    return learner
 
 
 def train(

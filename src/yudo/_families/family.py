@@ -112,6 +112,8 @@ class Family:
     translates = True
     #: False where `starts` only sets the units, and a search needs starts from elsewhere.
     has_own_starts = True
+    #: Whether its values are labels, or codes for them, rather than amounts.
+    is_nominal = False
 
     @property
     def name(self) -> str:

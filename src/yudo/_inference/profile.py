@@ -101,16 +101,21 @@ class Profiler:
             return True
         return bool(param.end) and ((best.climb is None and not best.face.path) or param.name in dict(best.face.key))
 
+    def drop_for(self, key: str, level: float) -> float:
+        """How far the log-likelihood falls at the ends of an estimate's interval."""
+        likelihood, drop = self._likelihood, allowed_drop(level)
+        if key not in likelihood.constants or not self._is_end_point(likelihood.constants[key]):
+            return drop
+        # The drop at the truth is exponential, not half a χ²₁. For Uniform and Pareto this factor makes it exact.
+        total = likelihood.sample.total
+        return -math.log1p(-level) * total / max(total - len(likelihood.free) + 1, 1e-9 * total)
+
     def _by_refitting(self, param: Param, level: float) -> Interval:
         """Hold the parameter at trial values and fit the rest afresh, with all their closed forms and edges."""
         likelihood, name, link = self._likelihood, param.name, param.link
         origin = likelihood.offset_of(param)
         estimate = float(self._maximum.estimates[name])
-        drop = allowed_drop(level)
-        if self._is_end_point(param):
-            # The drop at the truth is exponential, not half a χ²₁. For Uniform and Pareto this factor makes it exact.
-            total = likelihood.sample.total
-            drop = -math.log1p(-level) * total / max(total - len(likelihood.free) + 1, 1e-9 * total)
+        drop = self.drop_for(name, level)
         goal = signed_root(drop)
         others = {key: value for key, value in self._maximum.estimates.items() if key != name}
         warm: dict[float, Params] = {}

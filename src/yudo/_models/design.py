@@ -31,6 +31,7 @@ class Design:
     members: tuple[Members, ...] = ()
 
     def __getitem__(self, rows: Array | slice) -> "Design":
+        rows = np.flatnonzero(rows) if isinstance(rows, np.ndarray) and rows.dtype == bool else rows
         sparse = None if self.sparse is None else self.sparse[rows]
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
         offset = None if self.offset is None else self.offset[rows]

@@ -148,7 +148,7 @@ class Expression:
                 if name == "C":
                     return _as_factor(value(first), state, *args, **options)
                 if name in _LEARNING:
-                    return _learnt(name, number(first), args, options, state.setdefault(ast.dump(node), {}))
+                    return _learnt(name, number(first), args, options, state.setdefault(ast.unparse(node), {}))
                 if args or options:
                     raise TypeError(f"{name} takes one argument.")
                 return value(first) if name == "I" else _ELEMENTWISE[name](number(first))

@@ -60,7 +60,7 @@ class Likelihood:
     @cached_property
     def per_row(self) -> list[str]:
         """The parameters whose values are given row by row."""
-        return [name for name in self.sample.chunks[0].columns if name not in self.predictors]
+        return [name for name in self.sample.first.columns if name not in self.predictors]
 
     @cached_property
     def free(self) -> list[Param]:
@@ -97,7 +97,7 @@ class Likelihood:
             return self.sample.size
         if not self.family.built_in:
             return BLOCK // 4
-        return max(BLOCK // (evaluations * self.sample.chunks[0].y[0].size), 16)
+        return max(BLOCK // (evaluations * self.sample.first.y[0].size), 16)
 
     def total(self, free: Params, evaluations: int = 1) -> Numbers:
         """The log-likelihood, for parameters that may carry a batch of `evaluations` values ahead of the rows' axis."""

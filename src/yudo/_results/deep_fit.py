@@ -1,7 +1,7 @@
 """The results of fitting a `VAE` or a `Diffusion`."""
 
 import math
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -9,15 +9,21 @@ from yudo._data.examples import read_examples
 from yudo._data.rows import Rows
 from yudo._deep.diffusion import DiffusionLearner
 from yudo._deep.layers import weight_count
-from yudo._deep.training import Trained
+from yudo._deep.layout import Layout
+from yudo._deep.training import Trained, restored
 from yudo._deep.vae import VAELearner
 from yudo._errors import DataError, listing
-from yudo._models.deep import Deep, choice, whole
+from yudo._models.deep import VAE, Deep, Diffusion, choice, whole
 from yudo._models.model import Seed
 from yudo._numerics.arrays import Array, quiet
 from yudo._numerics.lazy import cached_property
 from yudo._results.fit import Fit
 from yudo._results.report import Report, count, figure, jsonable
+from yudo._results.saving import Saved
+from yudo._storage.values import NEEDS_ROWS, fields_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 #: Multiplications to spend on each figure of a summary, a second or so; it is estimated from that many rows.
 _SUMMARY_WORK = 1e11
@@ -41,8 +47,13 @@ def _refusal(what: str) -> Any:
 class DeepFit(Fit):
     """A trained network. Figures for its rows are estimated on first use, from a fair sample of them."""
 
+    model: Deep
     _learner: Any
     _has_aic = False
+    _stored: ClassVar[tuple[str, ...]] = (
+        *("status", "method", "history", "curves", "epochs", "seconds", "n_obs", "n_dropped"),
+        *("_recoveries", "_origin"),
+    )
     _maximum = property(_refusal("likelihood-ratio test"))
     stderr = vcov = vcov_names = property(_refusal("standard errors"))
     aic = bic = property(_refusal("AIC or BIC"))
@@ -51,15 +62,52 @@ class DeepFit(Fit):
     predict, gof = _refusal("covariates to predict from"), _refusal("goodness-of-fit test")
 
     def __init__(self, model: Deep, trained: Trained, rows: Rows) -> None:
-        self.model, self._learner, self._split, self._rows = model, trained.learner, trained.split, rows
+        self.model, self._learner, self._split, self._kept = model, trained.learner, trained.split, rows
         record, total = trained.record, len(rows.y) if rows.weights is None else float(rows.weights.sum())
         self.status, self.method = "converged" if record.ending == "converged" else "budget", "elbo"
         #: The bound on the validation rows, in nats a row, at each check. The fit has the weights of the highest.
         self.history = record.validation
         #: For each check: the `step`, and the bound on the `training` and the `validation` rows.
-        self.curves = {"step": record.steps, "training": record.training, "validation": record.validation}
+        self.curves: dict[str, Any] = {
+            "step": record.steps,
+            "training": record.training,
+            "validation": record.validation,
+        }
         self.epochs, self.seconds, self._recoveries = trained.epochs, record.seconds, record.recoveries
+        self._origin = rows.origin
         self.n_obs, self.n_dropped = int(total) if total % 1 == 0 else total, rows.n_dropped
+
+    @property
+    def _rows(self) -> Rows:
+        if self._kept is None:
+            raise ValueError(NEEDS_ROWS)
+        return self._kept
+
+    def _document(self) -> dict[str, Any]:
+        settings = {k: True if callable(v) else v for k, v in self.model._settings.items() if k != "checkpoint"}
+        return Saved._document(self) | {
+            "settings": settings,
+            "layout": fields_of(self._learner.layout),
+            "weights": self.params,
+            "figures": {name: list(estimate) for name, estimate in self._figures.items()},
+        }
+
+    def _restore(self, document: dict[str, Any], code: Any) -> None:
+        settings = document["settings"]
+        for name in [name for name in ("encoder", "decoder") if settings.get(name)]:
+            if not isinstance(code, VAE) or getattr(code, name) is None:
+                raise DataError(f"This VAE has its own {name}. Pass a model that has one: yudo.load(path, model).")
+            settings[name] = getattr(code, name)
+        self.model = (VAE if self._kind == "vae" else Diffusion)(**settings)
+        self._learner = restored(self.model, Layout(**document["layout"]), document["weights"])
+        self._figures = {name: Estimate(*pair) for name, pair in document["figures"].items()}
+
+    @quiet
+    def plot(self, kind: str = "auto", **options: Any) -> "Figure":
+        """The training "history", a VAE's "latent" space, and "samples"; by default, all of them."""
+        from yudo._results.pictures.deep import plot_deep
+
+        return plot_deep(self, kind, **options)
 
     @property
     def params(self) -> dict[str, Array]:  # type: ignore[override]
@@ -200,6 +248,8 @@ def _effort(samples: int | None, usual: int) -> int:
 class VAEFit(DeepFit):
     _learner: VAELearner
     loglik_kind = "importance"
+    _kind = "vae"
+    _stored = (*DeepFit._stored, "_latents")
 
     def _usual_scores(self, x: Array, rng: np.random.Generator) -> Array:
         return self._learner.scores(x, self._learner.usual_samples, rng)
@@ -234,7 +284,7 @@ class VAEFit(DeepFit):
         return self._learner.layout.written(self._learner.decode(z, None), drawn=False)
 
     @quiet
-    def sample(self, n: int, seed: Seed = None) -> Any:
+    def sample(self, n: int, seed: Seed = None) -> Any:  # type: ignore[override]
         """n new rows, as the kind of array or table that was fitted."""
         return self._drawn(n, seed)
 
@@ -269,6 +319,7 @@ def _divergences(mean: Array, sd: Array) -> Array:
 class DiffusionFit(DeepFit):
     _learner: DiffusionLearner
     loglik_kind = "elbo"
+    _kind = "diffusion"
 
     @property
     def is_bound(self) -> bool:
@@ -305,7 +356,7 @@ class DiffusionFit(DeepFit):
         return dict(zip(("prior", "diffusion", "reconstruction"), terms.T, strict=True))
 
     @quiet
-    def sample(self, n: int, seed: Seed = None, *, method: str = "ancestral", steps: int | None = None) -> Any:
+    def sample(self, n: int, seed: Seed = None, *, method: str = "ancestral", steps: int | None = None) -> Any:  # type: ignore[override]
         """n new rows, by 256 "ancestral" steps or 24 "deterministic" ones, as the kind of array or table fitted."""
         usual = 256 if choice(method, "method", ("ancestral", "deterministic")) == "ancestral" else 24
         return self._drawn(n, seed, method=method, steps=usual if steps is None else whole(steps, "steps", 10**5))

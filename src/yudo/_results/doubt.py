@@ -13,6 +13,7 @@ from yudo._inference.profile import allowed_drop
 from yudo._inference.search import Maximum, maximise
 from yudo._numerics.arrays import Array, Numbers, Params, plain
 from yudo._numerics.lazy import cached_property
+from yudo._progress import tracked
 from yudo._results.report import Report, Reported, figure
 
 
@@ -86,7 +87,7 @@ def bootstrap(maximum: Maximum, replicates: int, clusters: Array | None, rng: np
     weights = likelihood.sample.in_row_order(lambda block: block.frequencies)
     start = None if maximum.edges or maximum.best.face.path else maximum.estimates
     found, reason = [], ""
-    for _ in range(replicates):
+    for _ in tracked(range(replicates), "Resampling"):
         if clusters is None:
             counts = rng.multinomial(max(round(weights.sum()), 2), weights / weights.sum()).astype(float)
         else:

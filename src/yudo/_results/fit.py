@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from yudo._data.columns import Table, as_labels, as_numbers, missing_rows
 from yudo._data.rows import Rows, read_covariates, read_rows
 from yudo._errors import DataError, listing, suggestion
+from yudo._inference.attempt import Attempt
 from yudo._inference.information import Information
+from yudo._inference.newton import Ending
 from yudo._inference.profile import Profiler
 from yudo._inference.search import Maximum
 from yudo._models.binding import needed_columns
@@ -22,16 +24,37 @@ from yudo._results import fitted
 from yudo._results.doubt import Errors, bootstrap, entry_names, sandwich
 from yudo._results.fit_report import fit_report, observations
 from yudo._results.goodness import Goodness, goodness_of_fit
-from yudo._results.report import Report, Reported, jsonable
+from yudo._results.report import Report, jsonable
+from yudo._results.saving import Saved, without_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ERRORS = ("stderr", "vcov", "vcov_names")
+_MOST_SAVED_ERRORS = 500
 
 
-class Fit(Reported):
+class Fit(Saved):
     """A model at the maximum of its likelihood. Print it to see the estimates and how far to trust them."""
 
     _has_aic = True
+    _kind = "fit"
+    _stored: ClassVar[tuple[str, ...]] = (
+        *("params", "loglik", "loglik_kind", "loglik_se", "status", "method", "history", "n_params", "n_obs"),
+        *("n_dropped", "_intervals", "_options", "_origin", "_headers", "_row_shape"),
+    )
+    #: The fitted rows, unless the fit was loaded; and then the report that it had.
+    _kept: Rows | None = None
+    _saved_report: Report | None = None
 
-    def __init__(self, model: Model, maximum: Maximum, rows: Rows, data: Any, method: str) -> None:
-        self._maximum, self._rows, self._data = maximum, rows, data
+    def __init__(self, model: Model, maximum: Maximum, rows: Rows, data: Any, options: dict[str, Any]) -> None:
+        self._maximum, self._kept, self._data, self._options = maximum, rows, data, options
+        self._origin, self._headers, self._row_shape, method = (
+            rows.origin,
+            rows.headers,
+            rows.y.shape[1:],
+            options["method"],
+        )
         self._information = Information(maximum)
         self._intervals: dict[tuple[float, str], tuple[Numbers, Numbers]] = {}
         best = maximum.best
@@ -53,6 +76,12 @@ class Fit(Reported):
         self.n_obs = int(total) if total % 1 == 0 else total
         #: How many rows `missing="drop"` left out.
         self.n_dropped = rows.n_dropped
+
+    @property
+    def _rows(self) -> Rows:
+        self._maximum.likelihood.sample.require_rows()
+        assert self._kept is not None
+        return self._kept
 
     @cached_property
     def n_params(self) -> int:
@@ -89,9 +118,10 @@ class Fit(Reported):
         self._check_rows_unchanged(cheap_if_summarised=True)
         return self._information.covariance.matrix()
 
-    @property
+    @cached_property
     @quiet
     def vcov_names(self) -> list[str]:
+        self._check_rows_unchanged(cheap_if_summarised=True)
         return entry_names(self._information.covariance.stderr)
 
     @cached_property
@@ -105,9 +135,10 @@ class Fit(Reported):
         for key in keys:
             if key not in self.params:
                 raise ValueError(f"{key!r} is not among the estimates. {suggestion(key, self.params)}")
-        self._check_rows_unchanged(cheap_if_summarised=True)
-        found = self._profiler.of_estimates(level, [key for key in keys if (level, key) not in self._intervals])
-        self._intervals |= {(level, key): (plain(low), plain(high)) for key, (low, high) in found.items()}
+        if wanted := [key for key in keys if (level, key) not in self._intervals]:
+            self._check_rows_unchanged(cheap_if_summarised=True)
+            found = self._profiler.of_estimates(level, wanted)
+            self._intervals |= {(level, key): (plain(low), plain(high)) for key, (low, high) in found.items()}
         return {key: self._intervals[level, key] for key in keys}
 
     @quiet
@@ -137,6 +168,8 @@ class Fit(Reported):
     @quiet
     def dist(self) -> Model:
         """The fitted distribution. Where parameters vary by row, it has one value for each fitted row."""
+        if self._maximum.likelihood.sample.has_columns:
+            self._maximum.likelihood.sample.require_rows()
         return fitted.for_fitted_rows(self._maximum)
 
     @quiet
@@ -163,33 +196,52 @@ class Fit(Reported):
     def _read(self, y: Any, data: Any) -> Rows:
         """New observations, laid out like the fitted ones."""
         rows = read_rows([y] if isinstance(y, int | float) else y, data, None, needed_columns(self.model))
-        own = self._rows
-        if own.y.ndim > 1:
-            width = len(rows.headers) or rows.y.shape[-1]
-            if width != own.y.shape[1]:
-                raise DataError(
-                    f"The model was fitted to rows of {own.y.shape[1]} values, but {rows.name} has {width}."
-                )
-            if rows.headers != own.headers and set(rows.headers) == set(own.headers):
-                raise DataError(f"The columns of {rows.name} must be in the fitted order: {listing(own.headers)}.")
+        if self._row_shape:
+            if (width := len(rows.headers) or rows.y.shape[-1]) != (own := self._row_shape[0]):
+                raise DataError(f"The model was fitted to rows of {own} values, but {rows.name} has {width}.")
+            if rows.headers != self._headers and set(rows.headers) == set(self._headers):
+                raise DataError(f"The columns of {rows.name} must be in the fitted order: {listing(self._headers)}.")
         return rows
 
     def _scores(self, rows: Rows) -> Array:
         distribution = self._for(rows)
-        if rows.y.ndim > 1 and not self._maximum.likelihood.family.support.ndim and self._rows.y.ndim == 1:
+        if rows.y.ndim > 1 and not self._maximum.likelihood.family.support.ndim and not self._row_shape:
             raise DataError(f"The model was fitted to one column, but {rows.name} has several.")
         if rows.upper is None:
             return np.atleast_1d(distribution.logpdf(rows.y))
         return np.asarray(distribution._log_between(as_numbers(rows.y, rows.name), rows.upper))
 
     @quiet
-    def sample(self, n: int, seed: Seed = None) -> Numbers:
-        """n draws. Where parameters vary by row, each draw is for a fitted row picked at random."""
+    def sample(self, n: int, seed: Seed = None, *, data: Any = None) -> Numbers:
+        """n draws. Where parameters vary by row, each is for a row picked at random: a fitted one, or one of `data`."""
         if not self._maximum.likelihood.sample.has_columns:
             return self.dist.sample(n, seed)
-        rng, weights = np.random.default_rng(seed), self._rows.weights
-        picked = rng.choice(len(self._rows.y), n, p=None if weights is None else weights / weights.sum())
-        return fitted.of_rows(self.dist, picked).sample(1, rng)[0]
+        rows, rng = self._rows_to_sample(data), np.random.default_rng(seed)
+        picked = rng.choice(len(rows.y), n, p=None if rows.weights is None else rows.weights / rows.weights.sum())
+        return fitted.of_rows(self._afresh(rows, rng), picked).sample(1, rng)[0]
+
+    def _rows_to_sample(self, data: Any) -> Rows:
+        is_held = data is None and self._maximum.likelihood.sample.is_held
+        rows = self._rows if is_held else self._new_rows(data, "sample")
+        assert rows is not None
+        return rows
+
+    def _afresh(self, rows: Rows, rng: np.random.Generator) -> Model:
+        """The distribution of new observations with the covariates of these rows."""
+        return self._for(rows)
+
+    @quiet
+    def plot(self, kind: str = "auto", **options: Any) -> "Figure":
+        """A Matplotlib figure. By default it shows the fit over the data, or a regression's residuals.
+
+        Args:
+            kind: "density", "cdf", "qq", "probability", "return_levels", "residuals", "profile" or "history".
+            options: `level` for bands and profiles, `names` of the estimates to profile, and `per_year`, the rows in
+                a year, for return levels.
+        """
+        from yudo._results.pictures.fits import plot_fit
+
+        return plot_fit(self, kind, **options)
 
     @quiet
     def gof(self, replicates: int = 499, seed: Seed = 0) -> Goodness:
@@ -211,11 +263,12 @@ class Fit(Reported):
 
     def _independent_rows(self, verb: str) -> None:
         """Check that `verb` may treat the rows one by one."""
+        self._maximum.likelihood.sample.require_rows()
         self._check_rows_unchanged()
 
     def _simulated(self, rows: Array, rng: np.random.Generator) -> Array:
         """A new response for some of the fitted rows, as the likelihood takes it."""
-        truth = fitted.of_rows(self.dist, rows)
+        truth = fitted.of_rows(self._afresh(self._rows, rng), rows)
         return np.asarray(truth._family.sample(rng, rows.shape, **truth._slots), float)
 
     def _clusters(self, cluster: Any) -> Array | None:
@@ -235,9 +288,11 @@ class Fit(Reported):
     def _check_rows_unchanged(self, *, cheap_if_summarised: bool = False) -> None:
         """Large arrays are not copied, so make sure that they still give the fitted likelihood before using them."""
         maximum = self._maximum
+        if self._kept is None:
+            maximum.likelihood.sample.require_rows()
         is_summarised = maximum.stand_in is not None or maximum.best.face.sample.size < maximum.likelihood.sample.size
         if (
-            not self._rows.is_borrowed
+            not (maximum.likelihood.sample.is_held and self._rows.is_borrowed)
             or maximum.best.kind != "exact"
             or maximum.likelihood.has_effects
             or (cheap_if_summarised and is_summarised)
@@ -277,7 +332,32 @@ class Fit(Reported):
 
     @quiet
     def _report(self) -> Report:
-        return fit_report(self, self._maximum)
+        return self._saved_report or fit_report(self, self._maximum)
+
+    def _document(self) -> dict[str, Any]:
+        from yudo._storage.values import fields_of
+
+        best, likelihood = self._maximum.best, self._maximum.likelihood
+        report, model = self._report(), without_rows(self.model, likelihood.per_row)
+        title = report.title.replace(self.model._text("{:g}".format), model._text("{:g}".format))
+        # Errors that cost little, or that are known already, go with the fit.
+        is_small = self._kept is not None and self.n_params <= _MOST_SAVED_ERRORS
+        extras = {name: getattr(self, name) for name in _ERRORS if is_small or name in vars(self)}
+        return super()._document() | {
+            "model": model,
+            "face": best.face,
+            "estimates": best.estimates,
+            "elbo": best.elbo,
+            "report": fields_of(report) | {"title": title},
+            "known": extras | ({} if likelihood.sample.has_columns else {"dist": self.dist}),
+        }
+
+    def _restore(self, document: dict[str, Any], code: Any) -> None:
+        face, self.model, self._saved_report = document["face"], document["model"], Report(**document["report"])
+        self._maximum = Maximum(
+            face, Attempt(face, Ending.PEAK, self.loglik, document["estimates"], elbo=document["elbo"])
+        )
+        self.__dict__.update({name: value for name, value in document["known"].items() if name in (*_ERRORS, "dist")})
 
     def _observations(self) -> str:
         return observations(self._maximum)

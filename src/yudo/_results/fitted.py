@@ -53,8 +53,8 @@ def best_face(maximum: Maximum) -> Likelihood:
 
 def for_fitted_rows(maximum: Maximum) -> Model:
     face = best_face(maximum)
-    values = block_values(maximum, face, face.sample.chunks[0][:1])
-    for name in face.sample.chunks[0].columns:
+    values = block_values(maximum, face, face.sample.first[:1])
+    for name in face.sample.first.columns:
         values[name] = face.sample.in_row_order(lambda block, name=name: block_values(maximum, face, block)[name])  # type: ignore[misc]
     return Model._of(face.family, _in_user_units(face, values))
 

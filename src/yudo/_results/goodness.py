@@ -87,7 +87,7 @@ def _by_refitting(
     return observed, *simulated_pvalues(observed, simulate, replicates)
 
 
-def _turned(family: Family, values: Params, y: Array) -> Array:
+def turned(family: Family, values: Params, y: Array) -> Array:
     """Angles within half a turn of their centre, where the distribution function lives."""
     centres = [values[param.name] for param in family.params if param.role is Role.ANGLE]
     return np.asarray(centres[0] + np.mod(y - centres[0] + np.pi, 2 * np.pi) - np.pi) if centres else y
@@ -95,7 +95,7 @@ def _turned(family: Family, values: Params, y: Array) -> Array:
 
 def _distances(family: Family, values: Params, rows: Chunk) -> Array:
     """√n times the Kolmogorov–Smirnov distance, and the Anderson–Darling statistic."""
-    y = _turned(family, values, rows.y)
+    y = turned(family, values, rows.y)
     order = np.argsort(y)
     y, weights = y[order], rows.frequencies[order]
     below, above = family.log_at_most(y, values), family.log_above(y, values)
@@ -153,7 +153,7 @@ def _by_multipliers(maximum: Maximum, information: Information, rng: np.random.G
         from scipy import sparse
 
         values = block_values(maximum, face, block)
-        lower, upper = (_turned(family, values, end) for end in block.ends)
+        lower, upper = (turned(family, values, end) for end in block.ends)
         first = np.exp(family.log_at_most(family.support.before(lower), values))[:, None]
         last = np.exp(family.log_at_most(upper, values))[:, None]
         excess = np.clip((grid - first) / np.maximum(last - first, 1e-300), 0, 1) - grid

@@ -27,6 +27,8 @@ class RowPosteriors(NamedTuple):
 
 
 class LatentFit(Fit):
+    _kind = "latent"
+
     @property
     def elbo(self) -> float:
         """The bound at the estimates, with each row's best Gaussian q. `loglik` less this is the sum of their KLs."""

@@ -1,5 +1,6 @@
 """The result of fitting a model with random effects."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,14 +10,19 @@ import numpy as np
 from yudo._data.chunks import Sample
 from yudo._data.rows import Rows, read_covariates
 from yudo._errors import DataError
+from yudo._families.family import Role
 from yudo._models.binding import given_values
+from yudo._models.coordinates import Coordinates
 from yudo._models.design import Design
 from yudo._models.effects import laplace
 from yudo._models.effects.objective import MixedObjective
+from yudo._models.effects.quadrature import REFINEMENTS
+from yudo._models.effects.spreads import MixedCoordinates
 from yudo._models.labels import encode
 from yudo._models.model import Model, Seed, is_formula
-from yudo._numerics.arrays import Array, Numbers, quiet
+from yudo._numerics.arrays import Array, quiet
 from yudo._numerics.lazy import cached_property
+from yudo._numerics.stencil import Basis
 from yudo._results import fitted
 from yudo._results.fit import Fit
 from yudo._results.new_groups import averaged
@@ -45,27 +51,38 @@ class ImportanceCheck(Reported):
 class MixedFit(Fit):
     """`dist` and `predict` use each known group's effects, and average over the effects of a new group."""
 
-    @property
-    def _objective(self) -> MixedObjective:
-        objective = self._maximum.best.objective
-        assert isinstance(objective, MixedObjective)
-        return objective
+    _kind = "mixed"
+    _stored = (*Fit._stored, "_theta", "_conditional", "_steps", "_nodes")
 
-    @property
-    def _theta(self) -> Array:
-        assert self._maximum.best.climb is not None
-        return self._maximum.best.climb.theta
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        objective, climb = self._maximum.best.objective, self._maximum.best.climb
+        assert isinstance(objective, MixedObjective)
+        assert climb is not None
+        self._objective, self._coordinates, self._theta = objective, objective.coordinates, climb.theta
+        self._steps, self._nodes = objective.basis.steps, objective.nodes
 
     @cached_property
     @quiet
     def _conditional(self) -> list[tuple[Array, Array]]:
         return self._objective.conditional_effects(self._theta)
 
+    def _document(self) -> dict[str, Any]:
+        parts = self._coordinates.parts
+        unit = next((part.unit for part in parts if part.param.role is Role.LOCATION), 1.0)
+        return super()._document() | {"centres": {part.name: part.centre for part in parts}, "unit": unit}
+
+    def _restore(self, document: dict[str, Any], code: Any) -> None:
+        super()._restore(document, code)
+        if self._nodes not in (0, 3, *itertools.chain(*REFINEMENTS.values())):
+            raise ValueError(f"it asks for {self._nodes} quadrature nodes")
+        self._coordinates = MixedCoordinates(Coordinates(document["face"], document["centres"], document["unit"]))
+
     @property
     def effects(self) -> dict[str, dict[str, Any]]:
         """For each grouping, columns of its levels, each one's most probable effects, and their posterior sds."""
         tables: dict[str, dict[str, Any]] = {}
-        for spread, (modes, sds) in zip(self._objective.coordinates.spreads, self._conditional, strict=True):
+        for spread, (modes, sds) in zip(self._coordinates.spreads, self._conditional, strict=True):
             table = tables.setdefault(spread.effect.group, {"level": list(spread.effect.levels)})
             for i, term in enumerate(spread.effect.names):
                 key = self._maximum.best.face.original_name(f"{spread.owner.name}.{term}")
@@ -75,7 +92,7 @@ class MixedFit(Fit):
     @property
     def variance_components(self) -> dict[str, float]:
         """The variance of each random coefficient, on its link scale, under the name of its sd in `params`."""
-        spreads, face = self._objective.coordinates.spreads, self._maximum.best.face
+        spreads, face = self._coordinates.spreads, self._maximum.best.face
         keys = [face.original_name(key) for s in spreads for key in list(s.estimates(self._theta))[: s.width]]
         return {str(key): self.params[str(key)] ** 2 for key in keys}
 
@@ -89,7 +106,7 @@ class MixedFit(Fit):
         best, theta = self._maximum.best, self._theta
         values = dict(fitted.for_new_rows(self.model, best.face, best.estimates, rows, on_link_scale=True)._slots)
         variances: dict[str, Any] = {}
-        for spread, (modes, _) in zip(self._objective.coordinates.spreads, self._conditional, strict=True):
+        for spread, (modes, _) in zip(self._coordinates.spreads, self._conditional, strict=True):
             (members, levels), name, root = spread.effect.members(rows), spread.owner.name, spread.root(theta)
             columns = members.columns @ np.linalg.inv(spread.effect.whitener)
             index = {level: code for code, level in enumerate(spread.effect.levels)}
@@ -112,16 +129,8 @@ class MixedFit(Fit):
         needed = [slot for slot in self.model._slots.values() if isinstance(slot, str) and not is_formula(slot)]
         return read_covariates(data, needed + [c for p in predictors for f in p.formula.factors for c in f.columns])
 
-    @quiet
-    def sample(self, n: int, seed: Seed = None) -> Numbers:
-        """n draws for fitted rows picked at random, with new effects for their groups."""
-        rng, weights = np.random.default_rng(seed), self._rows.weights
-        picked = rng.choice(len(self._rows.y), n, p=None if weights is None else weights / weights.sum())
-        return fitted.of_rows(self._for(self._rows, rng), picked).sample(1, rng)[0]
-
-    def _simulated(self, rows: Array, rng: np.random.Generator) -> Array:
-        truth = fitted.of_rows(self._for(self._rows, rng), rows)
-        return np.asarray(truth._family.sample(rng, rows.shape, **truth._slots), float)
+    def _afresh(self, rows: Rows, rng: np.random.Generator) -> Model:
+        return self._for(rows, rng)
 
     def _scores(self, rows: Rows) -> Array:
         """For each group in sorted order or, with several groupings, for each set of linked groups."""
@@ -146,8 +155,8 @@ class MixedFit(Fit):
         return self._alone(replace(face, sample=sample)).group_values(self._theta)
 
     def _alone(self, face: Any) -> MixedObjective:
-        objective = MixedObjective(face, self._objective.coordinates, each_alone=True)
-        objective.basis, objective.nodes = self._objective.basis, self._objective.nodes
+        objective = MixedObjective(face, self._coordinates, each_alone=True)
+        objective.basis, objective.nodes = Basis(self._steps), self._nodes
         if not objective.is_exact and objective.nodes:
             objective.nodes = min((n for n in objective.refinements if n > objective.nodes), default=objective.nodes)
         return objective
@@ -157,6 +166,7 @@ class MixedFit(Fit):
         """Measure the error of Laplace's approximation, by importance sampling from it."""
         if self.loglik_kind != "laplace":
             raise ValueError(f"There is no approximation to check: this log-likelihood is {self.loglik_kind}.")
+        self._maximum.likelihood.sample.require_rows()
         objective, rng = self._alone(self._maximum.best.face), np.random.default_rng(seed)
         generators = dict(zip(map(id, objective.blocks), rng.spawn(len(objective.blocks)), strict=True))
 

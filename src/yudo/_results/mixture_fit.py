@@ -10,6 +10,8 @@ from yudo._results.fit import Fit
 
 
 class MixtureFit(Fit):
+    _kind = "mixture"
+
     @property
     def elbo(self) -> float:
         """The bound that EM raises. With the responsibilities as q it touches the log-likelihood."""

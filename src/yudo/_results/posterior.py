@@ -4,22 +4,30 @@ import itertools
 import math
 import warnings
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from yudo._data.rows import read_rows
 from yudo._inference.bayes.approximate import Approximation
 from yudo._inference.profile import allowed_drop
+from yudo._models.bayes.numpyro_target import NumPyroModel, NumPyroTarget
 from yudo._models.bayes.target import Target
+from yudo._models.binding import needed_columns
 from yudo._models.catalog import Beta
+from yudo._models.deep import whole
 from yudo._models.model import Model, Seed
 from yudo._numerics.arrays import Array, Numbers, Params, plain, quiet
+from yudo._results.predictive import NumPyroSimulator, Simulator
+from yudo._results.ranking import model_name
 from yudo._results.report import Report, Reported, figure, jsonable
+from yudo._results.saving import Saved, without_rows
 
-#: From the points or parameters of some draws, new rows of `data`, and a generator: new observations.
-Simulator = Callable[[Params, Array | None, Any, np.random.Generator], Any]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST_LINES = 40
 
 
@@ -32,14 +40,17 @@ class Subject:
     """What a posterior is of."""
 
     title: str
-    simulate: Simulator
+    #: From the parameters and the points of some draws, new rows of `data`, and a generator: new observations.
+    simulate: Simulator | NumPyroSimulator
     #: The same for any two models of the same observations; None where that cannot be told.
     observations: tuple[Any, ...] | None = None
     labels: tuple[Any, ...] | None = None
     n_dropped: int = 0
+    #: As in `Rows`.
+    origin: dict[str, Any] = field(default_factory=dict)
 
 
-class Posterior(Reported):
+class Posterior(Saved):
     """The distribution of a model's parameters given the data. Print it to see how far it can be trusted."""
 
     #: Dicts by parameter.
@@ -61,6 +72,10 @@ class Posterior(Reported):
     doubt: str | None
     _subject: Subject
     _arbitrary: list[str]
+    _stored: ClassVar[tuple[str, ...]] = (
+        *("mean", "sd", "dist", "priors", "log_evidence", "log_evidence_se", "elbo", "khat", "method", "doubt"),
+        "_arbitrary",
+    )
 
     @property
     def reliable(self) -> bool:
@@ -101,6 +116,42 @@ class Posterior(Reported):
         """n new observations, each from its own draw of the parameters; with `data`, n for each of its rows."""
         rng = self._generator(seed)
         return self._subject.simulate(*self._draw(n, rng), data, rng)
+
+    @quiet
+    def score(self, y: Any, data: Any = None, *, samples: int = 4000) -> Array:
+        """The log posterior predictive density of each row on its own, estimated from `samples` draws."""
+        if not isinstance(own := self._subject.simulate, Simulator):
+            raise ValueError("A NumPyro model holds its own data, so it cannot score other rows.")
+        rows, rng = read_rows(y, data, None, needed_columns(own.model)), self._generator(0)
+        return own.scores(self._even_draws(whole(samples, "samples", 10**6), rng), rows, rng)
+
+    def _even_draws(self, n: int, rng: np.random.Generator) -> Params:
+        """Draws for averaging over."""
+        return self._draw(n, rng)[0]
+
+    @quiet
+    def plot(self, names: Iterable[str] | str | None = None) -> "Figure":
+        """Prior, likelihood and posterior on one axis, for the first nine parameters or those in `names`."""
+        from yudo._results.pictures.posteriors import plot_posterior
+
+        return plot_posterior(self, names)
+
+    def _document(self) -> dict[str, Any]:
+        from yudo._storage.values import fields_of
+
+        subject = fields_of(self._subject) | {"simulate": None}
+        if isinstance(own := self._subject.simulate, Simulator):
+            model = without_rows(own.model, own.likelihood.per_row)
+            title = self._subject.title.replace(model_name(own.model), model_name(model))
+            subject |= {"simulate": [model, own.likelihood], "title": title}
+        return super()._document() | {"subject": subject}
+
+    def _restore(self, document: dict[str, Any], code: Any) -> None:
+        if own := document["subject"].pop("simulate"):
+            self._subject = Subject(simulate=Simulator(own[0], own[1], None), **document["subject"])
+            return
+        target = NumPyroTarget(code) if isinstance(code, NumPyroModel) else None
+        self._subject = Subject(simulate=NumPyroSimulator(target), **document["subject"])
 
     def to_arviz(self, draws: int = 4000, seed: Seed = 0) -> Any:
         """The posterior as ArviZ's `InferenceData`, in one chain of independent draws. Needs the extra `arviz`."""
@@ -162,6 +213,9 @@ class Posterior(Reported):
 
 
 class ExactPosterior(Posterior):
+    _kind = "exact posterior"
+    _stored = (*Posterior._stored, "_name", "_margins")
+
     def __init__(
         self, subject: Subject, dist: dict[str, Model], prior: str, is_default: bool, log_evidence: float
     ) -> None:
@@ -181,24 +235,36 @@ class ExactPosterior(Posterior):
     def _draw(self, n: int, rng: np.random.Generator) -> tuple[Params, Array | None]:
         return {self._name: self.dist[self._name].sample(n, rng)}, None
 
+    @property
+    def _is_of_labels(self) -> bool:
+        """One label's predictive chances are the posterior means, which spares a draw of all of them for each."""
+        return bool(self._subject.labels and np.ndim(self.mean[self._name]))
+
+    def _even_draws(self, n: int, rng: np.random.Generator) -> Params:
+        if self._is_of_labels:
+            return {self._name: np.broadcast_to(self.mean[self._name], (1, len(self.mean[self._name])))}
+        if np.ndim(self.mean[self._name]):
+            return super()._even_draws(n, rng)
+        return {self._name: self._quantiles(self._name, (np.arange(n) + 0.5) / n)}
+
     @quiet
     def predictive(self, n: int, data: Any = None, seed: Seed = None) -> Any:
-        if not (self._subject.labels and np.ndim(self.mean[self._name])):
+        if not self._is_of_labels:
             return super().predictive(n, data, seed)
-        # One label's predictive chances are the posterior means, which spares a draw of all of them for each.
-        return self._subject.simulate(
-            {self._name: np.broadcast_to(self.mean[self._name], (n, len(self._subject.labels)))},
-            None,
-            data,
-            self._generator(seed),
-        )
+        means = np.broadcast_to(self.mean[self._name], (n, len(self.mean[self._name])))
+        return self._subject.simulate({self._name: means}, None, data, self._generator(seed))
 
 
 class SampledPosterior(Posterior):
+    _kind = "posterior"
+    _stored = (*Posterior._stored, "_values", "_weights", "_points")
+
     def __init__(self, subject: Subject, target: Target, found: Approximation) -> None:
         self._subject, self.priors, self._arbitrary, self.dist = subject, target.priors, target.arbitrary, {}
         counts = found.draws.weights > 1e-100
-        self._points, self._weights = found.draws.points[counts], found.draws.weights[counts]
+        self._weights = found.draws.weights[counts]
+        # Only a NumPyro model is simulated from its coordinates.
+        self._points = found.draws.points[counts, : None if isinstance(target, NumPyroTarget) else 0]
         self._values = {name: value[counts] for name, value in found.values.items()}
         self.mean = {name: plain(np.tensordot(self._weights, value, 1)) for name, value in self._values.items()}
         squares = {

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from yudo._numerics.arrays import Array
+from yudo._numerics.arrays import Array, quiet
 from yudo._results.fit import Fit
 from yudo._results.report import Report, Reported, jsonable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def model_name(model: Any) -> str:
@@ -64,6 +67,13 @@ class Ranking(Reported):
 
     def __len__(self) -> int:
         return len(self.fits)
+
+    @quiet
+    def plot(self, top: int = 4) -> "Figure":
+        """The leading fits together over the data, and how far the others lie behind."""
+        from yudo._results.pictures.rankings import plot_ranking
+
+        return plot_ranking(self, top)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values that strict JSON can hold."""

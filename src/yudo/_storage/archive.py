@@ -14,6 +14,8 @@ from yudo._numerics.arrays import Array
 
 FilePath: TypeAlias = str | os.PathLike[str]
 VERSION = 1
+#: Quoted once more, this still fits the 100 MB that safetensors allows a header.
+LONGEST_DOCUMENT = 50_000_000
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
@@ -38,6 +40,8 @@ def write_archive(path: FilePath, document: Mapping[str, Any], arrays: Mapping[s
     from safetensors.numpy import save
 
     text, whole = json.dumps(document, allow_nan=False), {k: np.require(v, requirements="C") for k, v in arrays.items()}
+    if len(text) > LONGEST_DOCUMENT:
+        raise ValueError(f"The labels and names take more than the limit of {LONGEST_DOCUMENT:,} characters to save.")
     header = {"format": "yudo", "version": str(VERSION), "document": text, "sha256": _digest(text, whole)}
     write_atomically(path, save(whole, header))
 

@@ -19,6 +19,7 @@ class Bernoulli(Family):
 
     #: The labels of 0 and 1, where the data are labels. The first is None until it has been seen.
     labels: tuple[Any, Any] | None = None
+    is_nominal = True
     params = (PROBABILITY,)
     support = Support("0 and 1, or two labels with success= naming one", 0.0, 1.0, includes_low=True, discrete=True)
 

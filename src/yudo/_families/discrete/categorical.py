@@ -22,6 +22,7 @@ class Categorical(Family):
 
     #: The label of each code 0, 1, 2… that the formulas below take as y.
     labels: tuple[Any, ...] | None = None
+    is_nominal = True
     params = (Param("p", SOFTMAX, ndim=1),)
     support = COUNTS
 

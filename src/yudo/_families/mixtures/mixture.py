@@ -26,6 +26,11 @@ class Mixture(Blend):
     #: Components with the same number here were specified alike, and may change places.
     kinds: tuple[int, ...] = ()
     covariance: str = "full"
+
+    @property
+    def is_nominal(self) -> bool:  # type: ignore[override]
+        return self.components[0].is_nominal
+
     has_own_starts = False
 
     @property

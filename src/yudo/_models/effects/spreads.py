@@ -46,13 +46,12 @@ class Spread:
         return np.asarray(self.owner.unit * self.effect.whitener @ self.factor(theta))
 
     def estimates(self, theta: Array) -> Params:
-        root, slot, effect = self.root(theta), self.owner.name, self.effect
-        sds = np.linalg.norm(root, axis=1)
-        found = {f"{slot}.sd({effect.label(i)})": sd for i, sd in enumerate(sds)}
-        for i, j in itertools.combinations(range(self.width), 2):
-            correlation = np.clip(root[i] @ root[j] / sds[i] / sds[j], -1, 1) if sds[i] and sds[j] else 0.0
-            found[f"{slot}.cor({effect.names[i]}, {effect.names[j]}|{effect.group})"] = correlation
-        return found
+        sds = np.linalg.norm(root := self.root(theta), axis=1)
+        correlations = [
+            np.clip(root[i] @ root[j] / sds[i] / sds[j], -1, 1) if sds[i] and sds[j] else 0.0
+            for i, j in itertools.combinations(range(self.width), 2)
+        ]
+        return dict(zip(self.effect.keys(self.owner.name), [*sds, *correlations], strict=True))
 
     def edges(self, theta: Array) -> set[str]:
         """The estimates that lie on the boundary because the covariance is singular."""

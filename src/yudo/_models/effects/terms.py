@@ -1,5 +1,6 @@
 """The columns and groups that a term such as (x|g) makes from data."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +45,12 @@ class Effect:
 
     def label(self, i: int) -> str:
         return self.group if self.names[i] == INTERCEPT else f"{self.names[i]}|{self.group}"
+
+    def keys(self, slot: str) -> list[str]:
+        """The names of the sds, and then of the correlations."""
+        pairs = itertools.combinations(self.names, 2)
+        sds = [f"{slot}.sd({self.label(i)})" for i in range(len(self.names))]
+        return sds + [f"{slot}.cor({first}, {second}|{self.group})" for first, second in pairs]
 
     def members(self, rows: Rows) -> tuple[Members, tuple[Any, ...]]:
         """New rows, and the levels that their groups refer to."""

@@ -1,0 +1,1 @@
+"""Drawing with Matplotlib. It takes plain values, and knows no model or result."""

@@ -1,0 +1,1 @@
+"""What each result's `plot` shows."""
