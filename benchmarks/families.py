@@ -1,5 +1,6 @@
 """Plain fits and rankings against SciPy."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -93,6 +94,8 @@ def large_file():
 
 
 def _process(*arguments):
+    # An installed package has its bytecode, as the peers do.
+    compileall.compile_dir(Path(yudo.__file__).parent, quiet=1)
     return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
 

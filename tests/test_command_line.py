@@ -351,7 +351,7 @@ def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, is_terminal):
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(_progress, "_PATIENCE", 0)
+    monkeypatch.setattr(_progress, "_PATIENCE", 0.2)
     with _progress.progress("Waiting [bold]") as report:
         report(0.5, "")
         for display in _progress._displays:

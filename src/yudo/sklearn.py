@@ -77,7 +77,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not family.is_nominal:
             mean = np.asarray(distribution.expectation())
             return np.broadcast_to(mean, (rows, *mean.shape[mean.ndim - family.support.ndim :])).copy()
-        labels = np.array(family.labels or (0, 1))
+        labels = np.array(getattr(family, "labels", None) or (0, 1))
         chances = np.array([np.broadcast_to(distribution.logpdf(label), rows) for label in labels.tolist()])
         return np.asarray(labels[chances.argmax(axis=0)])
 

@@ -1,5 +1,7 @@
 """The `yudo` command."""
 
+import atexit
+import gc
 import inspect
 import io
 import json
@@ -221,6 +223,9 @@ def _print_reports(reports: list[Report]) -> None:
 def main() -> None:
     # A console that cannot show a label or a symbol gets its escape rather than a crash.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # What is imported lives to the end, and collecting it, during the work and at exit, takes a tenth of a second.
+    gc.freeze()
+    atexit.register(gc.freeze)
     try:
         app(prog_name="yudo")
     except (ValueError, TypeError, FitError, OSError, MemoryError) as error:

@@ -3,9 +3,11 @@
 import csv
 import io
 import itertools
+import mmap
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -52,8 +54,9 @@ def read_large(path: Path, encoding: str | None, delimiter: str | None, decimal:
     def thoroughly() -> FileTable:
         return read_text(decoded(path.read_bytes(), encoding), delimiter, decimal)
 
-    content = np.memmap(path, np.uint8, "r")
-    raw = content[:HEAD_BYTES].tobytes().rpartition(b"\n")[0]
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    raw = content[:HEAD_BYTES].rpartition(b"\n")[0]
     try:
         head = read_text(text := decoded(raw, encoding), delimiter, decimal)
     except DataError:
@@ -66,10 +69,10 @@ def read_large(path: Path, encoding: str | None, delimiter: str | None, decimal:
     return head
 
 
-def _plain_columns(path: Path, content: np.ndarray, head: FileTable, names: list[str]) -> FileTable | None:
+def _plain_columns(path: Path, content: mmap.mmap, head: FileTable, names: list[str]) -> FileTable | None:
     """Some columns of a UTF-8 file, each line of which is one whole row; None if it is anything less regular."""
     mark, width, first = head.notation.delimiter, len(head.names), int(head.lines[0])
-    lead, tail = content[:HEAD_BYTES].tobytes(), content[-HEAD_BYTES:].tobytes()
+    lead, tail = content[:HEAD_BYTES], content[-HEAD_BYTES:]
     if width > 1 and is_total(tail.rstrip().rpartition(b"\n")[2].decode(errors="replace").split(mark)[0].strip('"')):
         return None
     places = [head.names.index(name) for name in names]
@@ -82,36 +85,39 @@ def _plain_columns(path: Path, content: np.ndarray, head: FileTable, names: list
         frame = pl.scan_csv(path, null_values=nulls, **options).select(map(str, places)).collect()  # type: ignore[arg-type]
     except pl.exceptions.PolarsError:
         return None
-    # Reading only some columns overlooks a row with a cell too many, which would shift them.
-    body = content[
-        len(lead) - len(lead.split(b"\n", first - 1)[-1]) : len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
-    ]
-    marks, breaks = _counts(body, mark)
-    if (
-        not breaks < frame.height
-        or marks != (breaks + 1) * (width - 1)
-        or frame[breaks + 1 :].count().sum_horizontal()[0]
+    ending = tail[len(tail.rstrip(b"\r\n")) :]
+    height = frame.height - max(ending.count(b"\n") - 1, 0)
+    start, end = len(lead) - len(lead.split(b"\n", first - 1)[-1]), len(content) - len(ending)
+    if frame[height:].count().sum_horizontal()[0] or not _is_regular(
+        content, start, end, mark, (height, width), nulls is not None
     ):
         return None
-    frame = frame[: breaks + 1].with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    frame = frame[:height].with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     return FileTable(
         names, frame, pl.int_range(first, first + frame.height, dtype=pl.UInt32, eager=True), head.notation
     )
 
 
-def _counts(body: np.ndarray, delimiter: str) -> tuple[int, int]:
-    """How many delimiters stand outside quotes, and how many line breaks there are."""
+def _is_regular(
+    content: mmap.mmap, start: int, end: int, delimiter: str, shape: tuple[int, int], is_numeric: bool
+) -> bool:
+    """Whether the body has just the delimiters of this shape. Reading a few columns overlooks a cell too many."""
+    if shape[1] == 1 and is_numeric:
+        return True
+    body, has_quotes = np.frombuffer(content, np.uint8)[start:end], content.find(b'"', start) >= 0
 
-    def of_block(span: slice) -> tuple[int, int, int, int]:
-        block = np.asarray(body[span])
-        is_mark, is_quote = block == ord(delimiter), block == ord('"')
-        quotes = np.count_nonzero(is_quote)
-        quoted = np.count_nonzero(is_mark & np.logical_xor.accumulate(is_quote)) if quotes else 0
-        return int(np.count_nonzero(is_mark) - quoted), int(quoted), int(quotes), int(np.count_nonzero(block == 10))
+    def of_block(span: slice) -> list[Any]:
+        is_mark = body[span] == ord(delimiter)
+        if not has_quotes:
+            return [np.count_nonzero(is_mark), 0, 0, 0]
+        is_quoted = np.logical_xor.accumulate(body[span] == ord('"'))
+        masks = is_mark & ~is_quoted, is_mark & is_quoted, is_quoted[-1], body[span] == ord("\n")
+        return list(map(np.count_nonzero, masks))
 
-    outside, inside, quotes, breaks = np.array(parallel_map(of_block, spans(len(body), 2**19))).T
-    begins_quoted = (np.cumsum(quotes) - quotes) % 2 == 1
-    return int(inside @ begins_quoted + outside @ ~begins_quoted), int(breaks.sum())
+    outside, inside, is_odd, breaks = np.array(parallel_map(of_block, spans(len(body), 2**19))).T
+    begins_quoted = (np.cumsum(is_odd) - is_odd) % 2 == 1
+    marks = inside @ begins_quoted + outside @ ~begins_quoted
+    return bool(marks == shape[0] * (shape[1] - 1) and (not has_quotes or breaks.sum() == shape[0] - 1))
 
 
 def _list_separator(line: str) -> str:

@@ -76,6 +76,9 @@ def find_start(rows: list[list[str]]) -> tuple[int, int]:
         start = gaps[-1] + 1
     while start + 1 < len(rows) and (filled[start] == 0 or (filled[start] <= usual / 2 and rows[start][:1] != [""])):
         start += 1
+    # Headings that each span several columns stand above the columns' own names.
+    if numeric == start + 2 and filled[start] < filled[start + 1] == len(rows[start + 1]) and any(rows[start][:1]):
+        start += 1
     if (width := max(map(len, rows[start:]), default=1)) > MOST_COLUMNS:
         raise DataError(f"The file has {width:,} columns, past the limit of {MOST_COLUMNS:,}.")
     return start, width

@@ -81,6 +81,10 @@ class Averaged(Blend):
         return self.base.support
 
     @property
+    def is_nominal(self) -> bool:  # type: ignore[override]
+        return self.base.is_nominal
+
+    @property
     def labels(self) -> Any:
         return self.base.labels  # type: ignore[attr-defined]
 

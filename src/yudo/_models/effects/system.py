@@ -8,7 +8,7 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy  # Its submodules load on first use.
 
 from yudo._numerics.arrays import Array
 from yudo._numerics.threads import spans
@@ -30,7 +30,7 @@ class Pattern:
     def matrix(self, values: Array) -> Any:
         """Groups × other effects, from a value for each pair that occurs."""
         if self.count * self.rest > 30_000:
-            return sparse.csr_array((values, self.pair_others, self._starts), (self.count, self.rest))
+            return scipy.sparse.csr_array((values, self.pair_others, self._starts), (self.count, self.rest))
         dense = np.zeros((self.count, self.rest))
         dense[self.pair_groups, self.pair_others] = values
         return dense
@@ -72,7 +72,7 @@ class System:
             schur -= part.T @ part if isinstance(part, np.ndarray) else (part.T.tocsr() @ part).toarray()
         self._gain_values = np.einsum("pca,ap->cp", self.roots[pattern.pair_groups], halfway)
         self._gains = [pattern.matrix(values) for values in self._gain_values]
-        self._schur = linalg.cholesky(schur.T, lower=True, overwrite_a=True, check_finite=False)
+        self._schur = scipy.linalg.cholesky(schur.T, lower=True, overwrite_a=True, check_finite=False)
         self.log_det += 2 * float(np.log(np.diag(self._schur)).sum())
 
     def _split(self, vector: Array) -> tuple[Array, Array]:
@@ -88,14 +88,14 @@ class System:
         lead, rest = self._split(vector)
         if len(rest):
             rest = rest - sum(lead[:, c] @ gain for c, gain in enumerate(self._gains))
-            rest = linalg.cho_solve((self._schur, True), rest, check_finite=False)
+            rest = scipy.linalg.cho_solve((self._schur, True), rest, check_finite=False)
         return self._joined(np.einsum("gca,ga->gc", self.roots, np.einsum("gca,gc->ga", self.roots, lead)), rest)
 
     def draws(self, noise: Array) -> Array:
         """Columns of standard normals, given the covariance H⁻¹."""
         lead, rest = self._split(noise)
         if len(rest):
-            rest = linalg.solve_triangular(self._schur, rest, lower=True, trans="T")
+            rest = scipy.linalg.solve_triangular(self._schur, rest, lower=True, trans="T")
         return self._joined(self.roots @ lead, rest)
 
     def row_covariances(self) -> Array:
@@ -105,7 +105,7 @@ class System:
         pattern, width = self._pattern, self._pattern.width
         corner, result = self.roots @ self.roots.mT, np.empty_like(self.products)
         if pattern.rest:
-            inverse = linalg.lapack.dpotri(self._schur, lower=True)[0].T
+            inverse = scipy.linalg.lapack.dpotri(self._schur, lower=True)[0].T
             inverse += np.triu(inverse, 1).T
             result[width:, width:] = inverse[pattern.others[:, None], pattern.others]
             for c, gain in enumerate(self._gains):
