@@ -5,14 +5,12 @@ The defaults were chosen on the training images alone. The peer needs PyTorch.
 
 import gzip
 import lzma
-import multiprocessing
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from timing import Table
+from timing import Table, in_new_process
 
 import yudo
 
@@ -23,12 +21,6 @@ PICTURES = Path(__file__).parents[1] / "docs" / "images"
 def _images(part):
     content = gzip.decompress((FOLDER / f"{part}-images-idx3-ubyte.gz").read_bytes())
     return np.frombuffer(content, np.uint8, offset=16).reshape(-1, 28, 28)
-
-
-def _fresh(work, *arguments):
-    """In a new process, so that every compilation counts."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def _pytorch():
@@ -67,10 +59,10 @@ def _ours(model):
 
 
 def vae_race():
-    table, (theirs, goal) = Table("Time to the test ELBO of 10 epochs in PyTorch"), _fresh(_pytorch)
+    table, (theirs, goal) = Table("Time to the test ELBO of 10 epochs in PyTorch"), in_new_process(_pytorch)
     for hidden in (400, None):
         for epochs in (1.5, 2, 2.5, 3, 3.5, 4, 5):
-            ours, reached = _fresh(_ours, model := yudo.VAE(20, hidden=hidden, epochs=epochs))
+            ours, reached = in_new_process(_ours, model := yudo.VAE(20, hidden=hidden, epochs=epochs))
             if reached >= goal:
                 break
         table.row(f"{model}, to {goal:.1f} nats", ours, theirs, reached - goal)

@@ -7,9 +7,12 @@ import families
 import latent
 import models
 import posteriors
+import streams
 
 SECTIONS = {
-    section.__name__: section for module in (families, models, latent, posteriors, deep) for section in module.SECTIONS
+    section.__name__: section
+    for module in (families, models, latent, posteriors, deep, streams)
+    for section in module.SECTIONS
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Timing yudo and a peer side by side, and printing the rows as Markdown."""
 
+import multiprocessing
 import statistics
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 
 def best_time(work, budget=1.0):
@@ -19,6 +21,12 @@ def peer_time(work, budget=1.0):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return best_time(work, budget)
+
+
+def in_new_process(work, *arguments):
+    """So that every compilation counts, and the peak memory is the work's own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 class Table:

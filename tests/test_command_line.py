@@ -357,3 +357,22 @@ def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, is_terminal):
         for display in _progress._displays:
             display._timer.join()
     assert ("Waiting [bold]" in screen.getvalue()) == is_terminal
+
+
+def test_headings_above_the_header_are_skipped(run):
+    assert run("Details,Values,\nid,x,site\n1,1,a\n2,3,b\n", "-m", "normal", "--json")["params"]["mean"] == 2
+
+
+def test_a_glob_of_parquet_files_is_streamed(run, tmp_path):
+    frame = pl.DataFrame(
+        {"Time": FLOWS, "Failed": ["yes", "no", "Yes", "yes", "no"], "Top": [2e3, None, 3e3, 20, None]}
+    )
+    for name, rows in (("a", frame[:0]), ("b", frame[:2]), ("c", frame[2:])):
+        rows.write_parquet(tmp_path / f"{name}.parquet")
+    for options in (("-c", "time", "--event", "failed"), ("--lower", "time", "--upper", "top")):
+        whole = run(frame.write_csv(), *options, "-m", "weibull", "--json")
+        report = "--report", str(tmp_path / "r.html"), "--save", str(tmp_path / "m.yudo")
+        streamed = run(tmp_path / "*.parquet", *options, "-m", "weibull", "--json", *report)
+        assert streamed["params"] == pytest.approx(whole["params"], rel=1e-5)
+        scores = run(tmp_path / "m.yudo", str(tmp_path / "*.parquet"), "--json", command="score")
+        assert scores["loglik"] == pytest.approx(whole["loglik"])

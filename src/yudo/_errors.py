@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+NEEDS_MEMORY = "needs all the rows in memory, but they are streamed. Load them, or a sample, and pass that instead."
+
 
 class DataError(ValueError):
     """The data are missing, empty, or of a kind that the model cannot have produced."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-Reporter = Callable[[float, str], None]
+Reporter = Callable[[float | None, str], None]
 _PATIENCE = 1.0
 
 

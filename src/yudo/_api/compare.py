@@ -1,6 +1,7 @@
 """`yudo.compare`."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,12 +11,14 @@ from yudo._api.candidates import KINDS, candidates
 from yudo._api.deep import fit_deep
 from yudo._api.fit import fit_rows
 from yudo._data.examples import as_plain_rows, read_examples
-from yudo._data.rows import Rows, held_out_weights, read_rows
+from yudo._data.rows import Rows, held_out_weights
+from yudo._data.streams.source import as_source
 from yudo._deep.layout import Layout, support_of
-from yudo._errors import DataError, FitError
+from yudo._errors import NEEDS_MEMORY, DataError, FitError
 from yudo._models.binding import needed_columns
 from yudo._models.deep import Deep
 from yudo._models.model import Model
+from yudo._models.surveying import rows_for
 from yudo._models.text import as_model
 from yudo._numerics.arrays import Array, quiet
 from yudo._progress import tracked
@@ -49,9 +52,11 @@ def compare(
     """
     if by not in ("aic", "bic"):
         raise ValueError(f"by must be 'aic' or 'bic', not {by!r}.")
+    if holdout is not None and as_source(y, data, weights):
+        raise ValueError(f"holdout= {NEEDS_MEMORY}")
     notes: list[str] = []
     if models is None or (isinstance(models, str) and models in KINDS):
-        rows = read_rows(y, data, weights, (), missing)
+        rows = rows_for([], y, data, weights, missing)
         chosen, notes = candidates(rows, models)
         entrants = [_Entrant(model, rows) for model in chosen]
     else:
@@ -71,18 +76,25 @@ def compare(
     wholes = {id(e.rows): e.rows for e in entrants}
     parts = {key: [_with_weights(own, w) for w in shares] if shares else [own] for key, own in wholes.items()}
 
-    fits, scores, errors = [], [], {}
-    for model, own, layout in tracked(entrants, "Fitting"):
+    def fitted(model: Model, own: Rows, layout: Layout | None) -> tuple[Fit, list[Array]]:
         training, *held = parts[id(own)]
+        if layout and isinstance(model, Deep):
+            found = fit_deep(model, training, layout, {}, seed)
+        else:
+            found = fit_rows(model, training, data, seed=seed)
+        return found, [_held_out_scores(found, part) for part in held]
+
+    jobs: list[Callable[[], Any]] = [functools.partial(fitted, *entrant) for entrant in entrants]
+    if rows.survey:
+        jobs = [outcome.result for outcome in rows.survey.stream.together(jobs)]
+    fits, scores, errors = [], [], {}
+    for entrant, job in zip(entrants, tracked(jobs, "Fitting"), strict=True):
         try:
-            if layout and isinstance(model, Deep):
-                found = fit_deep(model, training, layout, {}, seed)
-            else:
-                found = fit_rows(model, training, data, seed=seed)
-            scores += [_held_out_scores(found, part) for part in held]
+            found, held = job()
             fits.append(found)
+            scores += held
         except (DataError, FitError) as error:
-            errors[model_name(model)] = error
+            errors[model_name(entrant.model)] = error
     if not fits:
         name, first = next(iter(errors.items()))
         raise type(first)(f"None of the {len(errors)} models could be fitted. {name}: {first}")
@@ -98,10 +110,10 @@ class _Entrant(NamedTuple):
 
 
 def _entrants(models: list[Model], y: Any, data: Any, weights: Any, missing: str) -> list[_Entrant]:
-    columns = [name for model in models for name in needed_columns(model)]
     if not any(isinstance(model, Deep) for model in models):
-        rows = read_rows(y, data, weights, columns, missing)
+        rows = rows_for(models, y, data, weights, missing)
         return [_Entrant(model, rows) for model in models]
+    columns = [name for model in models for name in needed_columns(model)]
     examples, form = read_examples(y, data, weights, missing, columns)
     rows = as_plain_rows(examples, form)
     return [

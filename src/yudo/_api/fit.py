@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from yudo._api.deep import fit_deep, layout_for
-from yudo._data.examples import read_examples
-from yudo._data.rows import Rows, read_rows
+from yudo._api.deep import examples_for, fit_deep
+from yudo._data.rows import Rows
 from yudo._errors import suggestion
 from yudo._inference.search import METHODS, maximise
-from yudo._models.binding import bind, needed_columns
+from yudo._models.binding import bind
 from yudo._models.deep import Deep
 from yudo._models.latent.model import Latent
-from yudo._models.likelihood import condenser
 from yudo._models.mixtures.model import Mixture
 from yudo._models.model import Model
+from yudo._models.surveying import rows_for
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._results.fit import Fit
@@ -41,7 +40,7 @@ def fit(
     Args:
         model: A model such as `Weibull(shape=2)`, or its text.
         y: A list, an array, a pandas or Polars column, the name of a column of `data`, or `Censored` rows.
-        data: A data frame or a dict of columns.
+        data: A data frame or a dict of columns; or, to stream, Parquet files, a lazy frame or a Dask data frame.
         weights: How often each row occurred. A row of weight 0 is ignored, whatever it holds.
         missing: "raise", or "drop" to leave out rows with a missing value in any column used.
         start: Starting values by name. They are never needed; the search tries them beside its own.
@@ -63,11 +62,8 @@ def fit(
     if isinstance(model, Deep):
         if method not in ("auto", "elbo", "gradient"):
             raise ValueError(f"A {type(model).__name__} is fitted by gradient descent on the ELBO, not by {method!r}.")
-        rows, form = read_examples(y, data, weights, missing)
-        return fit_deep(model, rows, layout_for(model, rows, form), start or {}, seed)
-    columns = needed_columns(model)
-    rows = read_rows(y, data, weights, columns, missing, None if columns else condenser(model._family))
-    return fit_rows(model, rows, data, method, start, seed)
+        return fit_deep(model, *examples_for(model, y, data, weights, missing), start or {}, seed)
+    return fit_rows(model, rows_for([model], y, data, weights, missing), data, method, start, seed)
 
 
 def fit_rows(

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from yudo._api.lr_test import check_same_observations, observations_of
-from yudo._data.rows import read_rows
-from yudo._errors import listing, suggestion
+from yudo._errors import NEEDS_MEMORY, listing, suggestion
 from yudo._inference.bayes.approximate import approximate
 from yudo._inference.bayes.setup import native_target
 from yudo._models import catalog
 from yudo._models.bayes.conjugate import conjugate_posterior, variance_of_sd
 from yudo._models.bayes.numpyro_target import NumPyroModel, NumPyroTarget
 from yudo._models.bayes.priors import sized, split_priors
-from yudo._models.binding import bind, needed_columns
+from yudo._models.binding import bind
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import Model
+from yudo._models.surveying import rows_for
 from yudo._models.text import as_model
 from yudo._numerics.arrays import quiet
 from yudo._numerics.links import LOGIT, SOFTMAX
@@ -68,12 +68,16 @@ def posterior(
         raise ValueError(
             f"There is no posterior for a {model._family.name} model. Write it in NumPyro, and use from_numpyro."
         )
-    rows = read_rows(y, data, weights, needed_columns(model), missing)
+    rows = rows_for([model], y, data, weights, missing)
     likelihood = bind(_with_all_categories(model, given, rows.y), rows)
     if not likelihood.free:
         raise ValueError(f"Every parameter of {model!r} is fixed, so there is nothing to infer.")
     title = f"{model_name(model)}, given {count(likelihood.sample.total)} observations"
-    about = observations_of(likelihood), getattr(likelihood.family, "labels", None), rows.n_dropped
+    about = (
+        None if rows.survey else observations_of(likelihood),
+        getattr(likelihood.family, "labels", None),
+        rows.n_dropped,
+    )
     subject = Subject(title, Simulator(model, likelihood, rows), *about, rows.origin)
     if method != "elbo" and (exact := _exact(likelihood, given, subject)):
         return exact
@@ -81,6 +85,8 @@ def posterior(
         raise ValueError(
             "These priors are not conjugate to this model, so it has no exact posterior. Use method='auto'."
         )
+    if rows.survey:
+        raise ValueError(f"A posterior that is not conjugate {NEEDS_MEMORY}")
     target = native_target(likelihood, given)
     return SampledPosterior(subject, target, approximate(target, rng))
 
@@ -98,7 +104,7 @@ def _exact(likelihood: Likelihood, given: dict[str, Model], subject: Subject) ->
     if len(likelihood.free) > 1 or given.keys() - {param.name}:
         return None
     shape = (
-        (len(subject.labels or likelihood.sample.chunks[0].y[0]),)
+        (len(subject.labels or likelihood.sample.first.y[0]),)
         if param.link is SOFTMAX and likelihood.family.built_in
         else ()
     )

@@ -36,7 +36,7 @@ def _about() -> None:
     """Fit probability models to data, and say how far each answer can be trusted."""
 
 
-_FILE_HELP = "CSV, TSV, Excel, Parquet, JSON Lines, .npy, a folder of images, or - for standard input."
+_FILE_HELP = "CSV, TSV, Excel, Parquet or a glob of it, JSON Lines, .npy, a folder of images, or - for standard input."
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE_HELP)]
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file that --save wrote.")]
 Columns = Annotated[
@@ -51,6 +51,7 @@ Encoding = Annotated[str | None, _option(metavar="NAME", help="The file's encodi
 Delimiter = Annotated[str | None, _option(metavar="CHAR", help="What separates the cells: one character, or tab.")]
 Decimal = Annotated[str | None, _option(metavar="CHAR", help="The decimal mark: . or ,")]
 Sheet = Annotated[str | None, _option(metavar="NAME", help="The sheet of a workbook.")]
+Scheduler = Annotated[str | None, _option(metavar="ADDRESS", help="Read Parquet files on this Dask cluster.")]
 Plot = Annotated[str | None, _option(metavar="F.png", help="Draw the result to a PNG, SVG or PDF file.")]
 Page = Annotated[str | None, _option("--report", metavar="F.html", help="Write a report that stands on its own.")]
 Save = Annotated[str | None, _option(metavar="F.yudo", help="Save the (best) model, for score and sample.")]
@@ -64,7 +65,7 @@ _MODELS_HELP = (
 def _request(context: typer.Context, file: str) -> Request:
     """From whichever of the options about the data the command has."""
     given = context.params
-    roles = {name: given.get(name) for name in ("weights", "event", "detected", "lower", "upper")}
+    roles = {name: given.get(name) for name in ("weights", "event", "detected", "lower", "upper", "scheduler")}
     notation = {name: given.get(name) for name in ("encoding", "delimiter", "decimal", "sheet")}
     return Request(file, list(given.get("column") or ()), given=notation, **roles)
 
@@ -85,6 +86,7 @@ def fit(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     plot: Plot = None,
     page: Page = None,
@@ -112,6 +114,7 @@ def posterior(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     plot: Plot = None,
     page: Page = None,

@@ -57,7 +57,7 @@ def _described(rows: Rows, outcome: Outcome) -> Report:
     if isinstance(rows.y, Labels):
         return replace(report, notes=[f"There are {len(rows.y.seen().levels):,} different labels."])
     table, weights = rows.y.reshape(len(rows.y), -1), rows.weights
-    notes = []
+    notes = ["The rows were streamed, so these figures and the plots show a fair sample of them."] * bool(rows.survey)
     if rows.upper is not None:
         table = np.where(np.isfinite(table), table, rows.upper[:, None])
         notes.append("Censored rows count here at their recorded limits, so these figures are not estimates.")

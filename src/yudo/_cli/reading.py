@@ -1,6 +1,8 @@
 """From a file and the options about its columns to the arguments of `fit`."""
 
-from dataclasses import dataclass, field
+import atexit
+import glob
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,10 @@ from yudo._models.model import Model
 
 if TYPE_CHECKING:
     from yudo._data.file_table import FileTable
+    from yudo._data.streams.local import ParquetFiles
+
+#: A single Parquet file with more rows than this is streamed.
+MOST_LOADED = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Request:
     detected: str | None = None
     lower: str | None = None
     upper: str | None = None
+    scheduler: str | None = None
     #: The fields of a `Format`.
     given: dict[str, str | None] = field(default_factory=dict)
 
@@ -61,20 +68,68 @@ class Reading:
 
 
 def read(request: Request, models: list[Model]) -> Reading:
-    if (array := read_array(request.file)) is not None:
+    if not request.scheduler and (array := read_array(request.file)) is not None:
         if request.columns or request.weights or request.flag or request.lower:
             raise ValueError(f"{request.file} holds an array, which has no columns to name.")
         return Reading(array, None, [Path(request.file).name])
     others = [name for model in models for name in needed_columns(model)] + [request.weights or ""]
-    others, table = list(filter(None, others)), request.table()
+    others, files = list(filter(None, others)), _parquet_files(request)
+    table = (replace(request, file=files.first) if files else request).table()
     flags = [request.flag] if request.flag else []
     columns = _response_columns(request, table, others + flags, models)
+    if files:
+        return _streamed(request, table, others + flags, [table.cells(name).name for name in columns])
     table = table.whole(others + flags + columns)
     data = Located(
         {name: table[name] for name in others} | {name: table.cells(name).flags for name in flags}, table.where
     )
     columns = [table.cells(name).name for name in columns]
     return Reading(_response(request, table, data, columns, models), data, columns, table.lines)
+
+
+def _parquet_files(request: Request) -> "ParquetFiles | None":
+    """Files to stream: those of a glob or a folder, or one that is too large to load."""
+    place = Path(request.file)
+    is_many = place.is_dir() or (not place.exists() and glob.has_magic(request.file))
+    if not (is_many or request.scheduler or (place.suffix == ".parquet" and place.is_file())):
+        return None
+    from yudo._data.streams.local import ParquetFiles
+
+    files = ParquetFiles(request.file)
+    return files if is_many or request.scheduler or sum(files.counts) > MOST_LOADED else None
+
+
+def _streamed(request: Request, head: "FileTable", others: list[str], columns: list[str]) -> Reading:
+    import polars as pl
+
+    from yudo._data.streams.local import ParquetFiles
+
+    made = {name: pl.selectors.by_name(spelt).as_expr() for name in others if (spelt := head.cells(name).name) != name}
+    y: Any = columns[0] if len(columns) == 1 else columns
+    if request.flag:
+        made |= {request.flag: head.cells(request.flag).as_flags()}
+        y = (Censored.right if request.event else Censored.left)(y, request.flag)
+    if request.lower:
+        ends = [pl.selectors.by_name(name).cast(float).fill_nan(None) for name in columns]
+        for name, own, other, far in zip(columns, ends, ends[::-1], (-np.inf, np.inf), strict=True):
+            made[name] = pl.when(other.is_not_null()).then(own.fill_null(far)).otherwise(own)
+        y = Censored(*columns)
+    files = ParquetFiles(request.file, made)
+    return Reading(y, _on_cluster(files, request.scheduler) if request.scheduler else files, columns)
+
+
+def _on_cluster(files: "ParquetFiles", address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'yudo[dask]'") from None
+    from yudo._data.streams.cluster import FilesOnCluster
+
+    client = Client(address, timeout=10)
+    atexit.register(client.close)
+    if not client.nthreads():
+        raise ValueError(f"The scheduler at {address} has no workers. Start some with: dask worker {address}")
+    return FilesOnCluster(files)
 
 
 def _response_columns(request: Request, table: "FileTable", taken: list[str], models: list[Model]) -> list[str]:

@@ -42,8 +42,8 @@ def run_score(path: str, request: Request) -> tuple[dict[str, Array], int]:
     elif request.flag and not request.columns:
         request = replace(request, columns=origin.get("columns", []))
     found = read(request, [model] if model else [])
-    if found.data is None:
-        scores = result.score(found.y)
+    if found.lines is None:
+        scores = result.score(found.y, found.data)
         return {"row": np.arange(1, len(scores) + 1), "loglik": scores}, 0
     gaps = [own for column in found.data.values() if (own := missing_rows(column)) is not None]
     if not len(kept := np.flatnonzero(~np.any([np.zeros(len(found.lines), bool), *gaps], axis=0))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from yudo._data.columns import Column, Labels
+from yudo._data.columns import Column, Labels, labels_of_text
 from yudo._errors import DataError
 from yudo._numerics.arrays import Array
 from yudo._numerics.lazy import cached_property
@@ -89,12 +89,16 @@ class Cells:
         flags = None if self.is_numeric else self._flags(_YES_NO)
         return self.column if flags is None else flags
 
+    def as_flags(self) -> pl.Expr:
+        """`flags`, for any rows of this column."""
+        column = pl.selectors.by_name(self.name).as_expr()
+        if self._values.dtype != pl.String:
+            return column
+        return column.str.strip_chars().str.to_lowercase().replace_strict(_YES_NO | {"1": 1.0, "0": 0.0})
+
     @property
     def labels(self) -> Labels:
-        text = self._text.str.normalize("NFC")
-        levels = text.drop_nulls().unique().sort()
-        codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
-        return Labels(codes.to_numpy(), tuple(levels))
+        return labels_of_text(self._text.str.normalize("NFC"))
 
     def _flags(self, words: dict[str, float]) -> Array | None:
         text = self._text.str.to_lowercase()

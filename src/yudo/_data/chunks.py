@@ -1,6 +1,6 @@
 """Observations in chunks, and the one fold that turns a function of a block of rows into a sum over all rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, TypeVar
@@ -87,7 +87,7 @@ class Scan:
 
 def scan(values: Array, visitor: Visitor | None = None) -> Scan:
     """Memory is slower than arithmetic, so a `visitor` sees each block of a large array while it is in cache."""
-    if len(values) <= 4 * BLOCK:
+    if len(values) <= 4 * BLOCK or values.ndim > 1:
         return Scan(float(values.min()), float(values.max()))
 
     def of_block(rows: slice) -> tuple[Any, Any, Any]:
@@ -96,6 +96,14 @@ def scan(values: Array, visitor: Visitor | None = None) -> Scan:
 
     lows, highs, visits = zip(*parallel_map(of_block, spans(len(values), 2 * BLOCK)), strict=True)
     return Scan(float(np.min(lows)), float(np.max(highs)), {visitor: list(visits)} if visitor else {})
+
+
+def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    parts = iter(parts)
+    sums = next(parts)
+    for part in parts:
+        sums = tuple(a + b for a, b in zip(sums, part, strict=True))
+    return sums
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,6 +151,10 @@ class Sample:
         return sum(chunk.points.total for chunk in self.chunks)
 
     @property
+    def totals(self) -> dict[Kind, float]:
+        return {chunk.kind: chunk.points.total for chunk in self.chunks}
+
+    @property
     def pilot(self) -> "Sample":
         """Rows in memory that show what all the rows are like. Here, they are all the rows."""
         return self
@@ -167,9 +179,9 @@ class Sample:
     def has_columns(self) -> bool:
         return bool(self.first.columns)
 
-    def changed(self, change: Callable[[Chunk], Chunk]) -> "Sample":
-        """Other chunks that stand for the same observations."""
-        return Sample(tuple(map(change, self.chunks)), self.low, self.high)
+    def changed(self, change: Callable[[Chunk], Chunk], origin: float = 0.0) -> "Sample":
+        """Other chunks that stand for the same observations, measured from `origin`."""
+        return Sample(tuple(map(change, self.chunks)), self.low - origin, self.high - origin)
 
     def reweighted(self, weights: Array) -> "Sample":
         """The same rows with other frequencies, given in the rows' first order. Those with none are left out."""
@@ -201,13 +213,6 @@ class Sample:
 
         if len(self.chunks) == 1 and self.size <= rows:
             return function(self.chunks[0])
-
-        def add_up(parts: Any) -> tuple[Any, ...]:
-            parts = iter(parts)
-            sums: tuple[Any, ...] = next(parts)
-            for part in parts:
-                sums = tuple(a + b for a, b in zip(sums, part, strict=True))
-            return sums
 
         blocks = self.blocks(rows)
         if not threads or self.size <= 4 * rows:

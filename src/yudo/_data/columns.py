@@ -1,5 +1,6 @@
 """Columns from whatever users hold: lists, arrays, and the series and frames of any data-frame library."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from yudo._errors import DataError, listing, suggestion
+from yudo._errors import NEEDS_MEMORY, DataError, listing, suggestion
 from yudo._numerics.arrays import Array
 
 
@@ -52,10 +53,16 @@ class Labels:
 Column: TypeAlias = Array | Labels
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
 def as_column(values: Any, name: str) -> Column:
     """Numbers (in their own dtype, NaN where missing) or labels."""
     if isinstance(values, Labels):
         return values
+    if is_dask(values):
+        raise DataError(f"This {NEEDS_MEMORY}")
     if hasattr(values, "to_numpy") and not isinstance(values, np.ndarray):
         return _from_frame_library(values, name)
     if isinstance(values, np.ma.MaskedArray):
@@ -93,6 +100,11 @@ def as_column(values: Any, name: str) -> Column:
 
 
 def _from_frame_library(values: Any, name: str) -> Column:
+    if (text := str(getattr(values, "dtype", ""))) == "String" and hasattr(values, "to_physical"):
+        return labels_of_text(values)
+    if text in ("string", "str") and hasattr(values, "factorize"):
+        codes, levels = values.factorize(sort=True)
+        return Labels(codes, tuple(levels))
     array = values.to_numpy()
     is_factor = "categor" in (kind := str(getattr(values, "dtype", "")).lower()) or kind.startswith("enum")
     if array.ndim > 1 or (array.dtype != object and not is_factor):
@@ -105,6 +117,14 @@ def _from_frame_library(values: Any, name: str) -> Column:
     # Only declared orders count: that of a Polars Categorical is an accident of reading.
     declared = kind == "category" or kind.startswith("enum")
     return _from_objects(objects.tolist(), name, series.cat.get_categories().to_list() if declared else None)
+
+
+def labels_of_text(text: Any) -> Labels:
+    """From a Polars series of strings."""
+    import polars as pl
+
+    levels = text.drop_nulls().unique().sort()
+    return Labels(text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), tuple(levels))
 
 
 def _from_objects(values: list[Any], name: str, levels: list[Any] | None = None) -> Column:
@@ -191,7 +211,14 @@ class Table:
     """The user's `data`: a data frame of any library, a dict of columns, or one row as a dict of values."""
 
     def __init__(self, data: Any) -> None:
-        if data is not None and not hasattr(data, "columns") and hasattr(data, "to_dict"):
+        if is_dask(data):
+            raise DataError(f"This {NEEDS_MEMORY}")
+        if (
+            data is not None
+            and not hasattr(type(data), "collect")
+            and not hasattr(data, "columns")
+            and hasattr(data, "to_dict")
+        ):
             data = data.to_dict()
         if isinstance(data, Mapping) and all(np.isscalar(value) for value in data.values()):
             data = {name: [value] for name, value in data.items()}
@@ -205,8 +232,10 @@ class Table:
             return []
         if isinstance(self._data, Mapping):
             return list(self._data)
-        if hasattr(self._data, "columns") and not hasattr(self._data, "collect"):
+        if not hasattr(type(self._data), "collect") and hasattr(self._data, "columns"):
             return list(getattr(self._data, "column_names", None) or self._data.columns)
+        if isinstance(self._data, str | os.PathLike) or hasattr(type(self._data), "collect"):
+            raise DataError(f"This {NEEDS_MEMORY}")
         raise DataError(f"data must be a data frame or a dict of columns, not {type(self._data).__name__}.")
 
     def __len__(self) -> int:

@@ -1,8 +1,9 @@
 """Lining up the response, weights and covariates, and dealing with rows that are missing or weigh nothing."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +15,18 @@ from yudo._numerics.arrays import Array
 from yudo._numerics.lazy import cached_property
 from yudo._numerics.threads import parallel_map, spans
 
-#: Up to this many values, a fit keeps its own copy. Beyond it a copy would cost more than the fit.
+if TYPE_CHECKING:
+    from yudo._data.streams.survey import Survey
+
+#: Up to this many rows and values, a fit keeps its own copy. Beyond it a copy would cost more than the fit.
 _LARGEST_COPY = 2**18
+_LARGEST_TABLE = 2**23
+
+
+class NoRows(DataError):
+    def __init__(self, message: str, n_given: int = 0, n_dropped: int = 0) -> None:
+        super().__init__(message)
+        self.n_given, self.n_dropped = n_given, n_dropped
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,8 @@ class Rows:
     headers: tuple[str, ...] = ()
     #: The columns that y came from, by their roles, where they have names.
     origin: dict[str, Any] = field(default_factory=dict)
+    #: Where these are only the pilot of rows that are streamed: what the first pass found.
+    survey: "Survey | None" = None
 
     def where(self, row: Any) -> str:
         """One of these rows, as the user would find it."""
@@ -65,7 +78,11 @@ class Rows:
     @property
     def is_borrowed(self) -> bool:
         """Whether the user may still hold, and change, these very arrays."""
-        return len(self.y) > _LARGEST_COPY
+        return _is_large(self.y)
+
+
+def _is_large(column: Column) -> bool:
+    return len(column) > _LARGEST_COPY or math.prod(column.shape) > _LARGEST_TABLE
 
 
 def read_rows(
@@ -87,21 +104,24 @@ def read_rows(
         if len(column) != len(first):
             raise DataError(f"{other} has {len(column):,} rows, but {name} has {len(first):,}.")
     if len(first) == 0:
-        raise DataError(f"{name} is empty.")
+        raise NoRows(f"{name} is empty.")
 
     # One pass over a large response finds its ends and shows that nothing in it is missing.
     is_plain = isinstance(first, np.ndarray) and not isinstance(y, Censored)
     scanned = scan(np.asarray(first), visitor if weights is None and first.ndim == 1 else None) if is_plain else None
     finite = _finite_columns(covariates)
     whole = {f"column {column!r}" for column in finite} | ({name} if scanned and not np.isnan(scanned.low) else set())
-    positions, n_dropped = _usable({k: v for k, v in everything.items() if k not in whole}, frequencies, missing)
+    positions, n_dropped = _usable(
+        {k: v for k, v in everything.items() if k not in whole}, frequencies, missing, table.where
+    )
     if positions is not None and len(positions) == 0:
-        raise DataError(f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all).")
+        message = f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all)."
+        raise NoRows(message, len(first), n_dropped)
 
     def kept(column: Any) -> Any:
         if positions is not None:
             return column[positions]
-        return column.copy() if isinstance(column, np.ndarray) and len(column) <= _LARGEST_COPY else column
+        return column.copy() if isinstance(column, np.ndarray) and not _is_large(column) else column
 
     responses = {key: kept(column) for key, column in responses.items()}
     lower, upper = (
@@ -175,7 +195,9 @@ def _frequencies(column: Column, name: str, table: Table) -> Array:
     return weights
 
 
-def _usable(columns: dict[str, Column], weights: Array | None, missing: str) -> tuple[Array | None, int]:
+def _usable(
+    columns: dict[str, Column], weights: Array | None, missing: str, where: Callable[[int], str]
+) -> tuple[Array | None, int]:
     """The places of the rows to keep (None for all), and how many were dropped as missing."""
     counted = np.True_ if weights is None else weights != 0
     absent: Any = np.False_
@@ -184,7 +206,8 @@ def _usable(columns: dict[str, Column], weights: Array | None, missing: str) -> 
             continue
         if missing == "raise":
             raise DataError(
-                f"{name} has {gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}, first in row {np.argmax(gaps)}. "
+                f"{name} has {gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}, "
+                f"first in {where(int(np.argmax(gaps)))}. "
                 "Fill the gaps, or pass missing='drop' to leave those rows out."
             )
         absent = absent | gaps

@@ -145,6 +145,6 @@ def shifted(sample: Sample, origin: float, columns: frozenset[str]) -> Sample:
 
     key = (origin, columns)
     if key not in sample.cache:
-        sample.cache[key] = Sample(tuple(map(shift, sample.chunks)), sample.low - origin, sample.high - origin)
+        sample.cache[key] = sample.changed(shift, origin)
     moved: Sample = sample.cache[key]
     return moved

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from yudo._data.rows import Rows
+from yudo._data.streams.examples import Windows
 from yudo._deep.diffusion import DiffusionLearner
-from yudo._deep.feed import Feed, Split
+from yudo._deep.feed import Epochs, Feed, Split
 from yudo._deep.layers import shapes_only
 from yudo._deep.layout import MOST_LEVELS, MOST_VALUES, Layout, scaled
 from yudo._deep.learner import Learner
@@ -48,15 +50,8 @@ def restored(model: Deep, layout: Layout, weights: dict[str, Array]) -> Learner:
     return learner
 
 
-def train(
-    model: Deep,
-    layout: Layout,
-    matrix: Array,
-    weights: Array | None,
-    start: Mapping[str, Any],
-    seed: int | None,
-    began: float,
-) -> Trained:
+def train(model: Deep, layout: Layout, rows: Rows, start: Mapping[str, Any], seed: int | None, began: float) -> Trained:
+    matrix, weights = np.asarray(rows.y), rows.weights
     path = model.checkpoint and Path(model.checkpoint).expanduser()
     document, arrays = read_archive(path) if path and path.exists() else ({}, {})
     seed = int(document.get("seed", np.random.default_rng().integers(2**63)) if seed is None else seed)
@@ -68,7 +63,8 @@ def train(
         learner.take_weights(dict(start))
     # A run that resumes with another budget keeps its batches.
     learner.recipe = replace(learner.recipe, rows=document.get("rows", learner.recipe.rows))
-    feed = Feed(learner, matrix, split, seed)
+    shuffle = Windows(rows, split.held, layout.form, seed) if rows.survey else Epochs(matrix, split, seed)
+    feed = Feed(learner, shuffle, matrix, split, seed)
     trainer = Trainer(learner, feed, model.epochs, model.seconds)
 
     identity = _identity(model, learner, matrix, weights) if path else ""

@@ -114,6 +114,8 @@ class Family:
     has_own_starts = True
     #: Whether its values are labels, or codes for them, rather than amounts.
     is_nominal = False
+    #: Whether its likelihood depends on the rows only through their absolute deviations from `loc`.
+    sums_deviations = False
 
     @property
     def name(self) -> str:

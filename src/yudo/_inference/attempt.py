@@ -1,10 +1,12 @@
 """Maximising one face of a likelihood: by its closed form, or by climbing from its starts."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from yudo._data.streams.median import near_median
+from yudo._data.streams.sample import Streamed
 from yudo._data.summaries import SMALL
 from yudo._families.wrappers.wrapper import Wrapper
 from yudo._inference.gradient import descend
@@ -55,8 +57,12 @@ class Attempt:
 
 
 def closed_form(face: Likelihood) -> Attempt | None:
-    if face.sample.size > SMALL:
+    if face.sample.size > SMALL or not face.sample.is_held:
         face = face.reduced
+    if isinstance(sample := face.sample, Streamed) and face.free:
+        if sample.is_censored or sample.has_columns or not face.family.sums_deviations:
+            return None
+        face = replace(face, sample=near_median(sample, face.fixed.get("loc")))
     estimates: Params = {}
     if face.free:
         may_vary = {param.name for param in face.family.params if param.known}

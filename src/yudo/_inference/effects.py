@@ -11,6 +11,7 @@ from yudo._inference.gradient import descend
 from yudo._inference.newton import Climb, Ending, newton
 from yudo._models.effects.objective import MixedObjective
 from yudo._models.effects.spreads import MixedCoordinates
+from yudo._models.effects.streamed import StreamedMixedObjective
 from yudo._models.likelihood import Likelihood
 from yudo._numerics.arrays import Array, Params
 
@@ -23,11 +24,11 @@ def attempt_any(
     """`attempt`, for a face that may have random effects."""
     if not face.has_effects:
         return attempt(face, method, start, thorough=thorough, floor=floor)
-    without = attempt(face, "newton", thorough=False)
+    without = attempt(face.piloted, "newton", thorough=False)
     if without.objective is None or without.climb is None or without.ending is Ending.IMPOSSIBLE:
         return without
     coordinates = MixedCoordinates(without.objective.coordinates)
-    objective = MixedObjective(face, coordinates)
+    objective = (MixedObjective if face.sample.is_held else StreamedMixedObjective)(face, coordinates)
     objective.basis = without.climb.expansion.next_basis or objective.basis
     # Where the fit without effects ran off, its first steps are a better start than its last.
     fixed = without.climb.theta if without.is_peak else without.climb.trail[min(2, len(without.climb.trail) - 1)]

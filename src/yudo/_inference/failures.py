@@ -19,7 +19,7 @@ def refuse_hopeless(likelihood: Likelihood) -> None:
     family, sample = likelihood.family, likelihood.sample
     if not likelihood.free or not family.built_in:
         return
-    kinds = {chunk.kind for chunk in sample.chunks}
+    kinds = {chunk.kind for chunk in sample.pilot.chunks}
     if kinds == {Kind.ABOVE} or (kinds == {Kind.BELOW} and not family.support.discrete):
         raise FitError(
             f"All rows are {kinds.pop().value}, so the likelihood rises for ever as the model moves beyond them. "
@@ -28,7 +28,7 @@ def refuse_hopeless(likelihood: Likelihood) -> None:
     if family.support.discrete:
         return
     if family.support.ndim:
-        y = sample.chunks[0].y
+        y = sample.first.y
         if np.ptp(y[:50], axis=0).min() > 0:
             return
         if any(param.link is CHOLESKY for param in likelihood.free) and len(likelihood.free) > 1:

@@ -37,7 +37,7 @@ class Information:
     def exact(self) -> Uncertainty | None:
         """The family's own account, where it has one and the data are a plain sample."""
         face = self._best.face
-        if face.sample.is_censored or face.sample.has_columns or not face.free:
+        if face.sample.is_censored or face.sample.has_columns or not face.free or not face.sample.is_held:
             return None
         return face.family.uncertainty(
             face.sample.total, self._best.estimates, face.sample.chunks[0].points, face.fixed
@@ -81,7 +81,8 @@ class Information:
         if face.is_kinked or (climb and climb.walls and not self.walls):
             return objective, theta, self._outer_product(objective, theta)
         # The climb's last expansion lies one step short of the maximum, which a small sample can notice.
-        if here is None or here.value == -np.inf or here.step(1.0, objective.metric)[1] > 1e-14 * objective.mass:
+        near = objective.mass * (1e-14 if face.sample.is_held else 1e-9)
+        if here is None or here.value == -np.inf or here.step(1.0, objective.metric)[1] > near:
             here = objective.expand(theta, here)
         for _ in range(8):
             here = here if here.is_accurate else objective.expand(theta, here)

@@ -167,7 +167,8 @@ def polish(surface: Objective, rough: Climb, *, is_faithful: bool) -> Climb:
     trail: list[Array] = []
     history: list[float] = []
     previous = math.inf
-    while is_faithful or surface.has_cheap_gradient:
+    # On a stream a gradient costs a pass, as a Hessian does.
+    while is_faithful or (surface.has_cheap_gradient and surface.likelihood.sample.is_held):
         first = surface.confirm(theta, guide) if is_faithful and not trail else surface.expand(theta, guide, order=1)
         if first.value == -math.inf or (history and first.value < history[-1] - surface.noise(first.value)):
             theta = trail.pop() if trail else theta

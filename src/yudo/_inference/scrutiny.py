@@ -83,7 +83,7 @@ def _fits_to_rounding(objective: Objective, theta: Array) -> bool:
     support = likelihood.family.support
     if support.discrete or support.ndim or likelihood.sample.is_censored:
         return False
-    block = likelihood.sample.chunks[0][:200]
+    block = likelihood.sample.first[:200]
     size = np.abs(block.y + likelihood.origin)
     logs = likelihood.terms(block, objective.row_values(theta, block))
     spacing = 100 * EPSILON * (np.median(size) if support.low == -math.inf else size)

@@ -1,7 +1,7 @@
 """Finding the maximum of a likelihood: in its interior, or on whichever face of its edge is higher."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -86,7 +86,9 @@ def maximise(
         rough = choose(attempts)
         best = refined(rough, whole.following(rough.face.path), method, is_faithful=True)
         if best.is_peak:
-            return Maximum(likelihood, best, sketch if abs(best.value - rough.value) < 1e-3 else None)
+            # An error this small for each row is all but constant over the few standard errors of a profile.
+            is_close = abs(error := best.value - rough.value) < max(1e-3, 1e-8 * whole.sample.total)
+            return Maximum(likelihood, best, replace(sketch, constant=sketch.constant + error) if is_close else None)
 
     guides = {found.face.key: found for found in attempts}
     margin = 20 * whole.sample.size / sketch.sample.size

@@ -1,7 +1,7 @@
 """Joining a model to rows of data, after checking that it could have produced them."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from yudo._data.chunks import Chunk, Sample
 from yudo._data.columns import as_numbers
 from yudo._data.rows import Rows
+from yudo._data.streams.sample import Streamed
 from yudo._data.summaries import shifted
 from yudo._errors import DataError
 from yudo._families.family import Family, Param, Role
 from yudo._models.custom import examined
-from yudo._models.design import build_design
+from yudo._models.design import Predictor, build_design
 from yudo._models.formula import INTERCEPT, parse_formula
-from yudo._models.labels import learn_labels
+from yudo._models.labels import encode, learn_labels
 from yudo._models.likelihood import Likelihood
 from yudo._models.mixtures.model import Mixture, for_rows
 from yudo._models.model import Model, in_range, is_formula, public_name, requirement
@@ -39,6 +40,8 @@ def given_values(model: Model, rows: Rows) -> tuple[Params, dict[str, Array]]:
         if isinstance(slot, str) and not is_formula(slot):
             per_row[param.name] = _column_values(model._family, param, slot, rows)
         elif np.ndim(slot) > param.ndim and (model._family.built_in or len(slot) == rows.n_given):
+            if rows.survey:
+                raise DataError(f"The data are streamed, so {name} must name one of their columns.")
             if len(slot) != rows.n_given or (model._family.built_in and slot.ndim > param.ndim + 1):
                 raise DataError(f"{name} has {len(slot):,} values, but {rows.name} has {rows.n_given:,} rows.")
             per_row[param.name] = slot if rows.positions is None else slot[rows.positions]
@@ -66,31 +69,53 @@ def bind(model: Model, rows: Rows) -> Likelihood:
     model, classes = for_rows(model, rows) if isinstance(model, Mixture) else (model, None)
     fixed, per_row = given_values(model, rows)
     family, codes = learn_labels(model._family, fixed, rows) if classes is None else (model._family, classes)
-    sample = rows.sample if codes is None else Sample.of(codes, None, rows.weights)
-    y = as_numbers(rows.y, rows.name) if codes is None and sample.is_censored else sample.chunks[0].y
-    if family.built_in:
-        _check_shape(family, fixed, y, rows)
-        _check_support(family, fixed | per_row, sample, y, rows)
-
-    columns: dict[str, Any] = dict(per_row)
+    sample, columns = _checked(family, fixed, per_row, codes, rows), dict[str, Any](per_row)
     predictors = {}
     for param in family.params:
         if is_formula(text := model._slots[param.name]):
             if param.end and param.name != "loc":
                 raise ValueError(f"{param.name} is an end of the support of {family.name}, and cannot take a formula.")
             predictors[param.name], columns[param.name] = build_design(parse_formula(text), rows, param.name)
-    if columns:
-        sample = sample.changed(
-            lambda chunk: replace(
-                chunk, columns={k: v if chunk.rows is None else v[chunk.rows] for k, v in columns.items()}
-            )
-        )
+    sample = _with_columns(sample, columns)
+    if rows.survey:
+        sample = Streamed(rows.survey, sample, _Binder(model, family, codes is not None, predictors))
     likelihood = Likelihood(family, fixed, sample, predictors)
     if likelihood.has_effects and (likelihood.is_kinked or any(p.ndim or p.end for p in likelihood.free)):
         raise ValueError(
             f"Random effects need a smooth density whose parameters are single numbers, which {family.name} lacks."
         )
     return _centred(likelihood) if family.built_in else examined(likelihood, rows)
+
+
+@dataclass(frozen=True)
+class _Binder:
+    """Makes the sample of any part of a stream, with the labels, levels and scaling that its pilot gave."""
+
+    model: Model
+    family: Family
+    is_coded: bool
+    predictors: dict[str, Predictor]
+
+    def __call__(self, rows: Rows) -> Sample:
+        fixed, per_row = given_values(self.model, rows)
+        sample = _checked(self.family, fixed, per_row, encode(self.family, rows.y) if self.is_coded else None, rows)
+        return _with_columns(sample, per_row | {name: own.design(rows) for name, own in self.predictors.items()})
+
+
+def _checked(family: Family, fixed: Params, per_row: Params, codes: Array | None, rows: Rows) -> Sample:
+    sample = rows.sample if codes is None else Sample.of(codes, None, rows.weights)
+    if family.built_in:
+        y = as_numbers(rows.y, rows.name) if codes is None and sample.is_censored else sample.first.y
+        _check_shape(family, fixed, y, rows)
+        _check_support(family, fixed | per_row, sample, y, rows)
+    return sample
+
+
+def _with_columns(sample: Sample, columns: dict[str, Any]) -> Sample:
+    def attached(chunk: Chunk) -> Chunk:
+        return replace(chunk, columns={k: v if chunk.rows is None else v[chunk.rows] for k, v in columns.items()})
+
+    return sample.changed(attached) if columns else sample
 
 
 def _unknown(family: Family) -> Params:
@@ -172,7 +197,7 @@ def _centred(likelihood: Likelihood) -> Likelihood:
         or any(predictor.names[0] != INTERCEPT for predictor in predictors)
     ):
         return likelihood
-    chunk: Chunk = sample.chunks[0]
+    chunk = sample.first
     thin = np.sort(chunk.y[:: len(chunk) // 64 + 1])
     origin = float(thin[len(thin) // 2])
     is_far = abs(origin) > 1e3 * (thin[3 * len(thin) // 4] - thin[len(thin) // 4] or sample.high - sample.low)

@@ -10,7 +10,7 @@ import numpy as np
 
 from yudo._data.chunks import Chunk
 from yudo._data.rows import Rows
-from yudo._errors import DataError
+from yudo._errors import NEEDS_MEMORY, DataError
 from yudo._families.family import Family, Param
 from yudo._families.support import Support
 from yudo._models.likelihood import Likelihood
@@ -216,7 +216,7 @@ def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
         raise DataError(
             f"A {family.name} model has no tails to censor. Pass the event column to your function as a covariate."
         )
-    (whole,) = likelihood.sample.chunks
+    whole = likelihood.sample.first
     if not np.isfinite(whole.y).all():
         raise DataError(
             f"{rows.where(np.argwhere(~np.isfinite(whole.y))[0, 0]).capitalize()} of {rows.name} is infinite."
@@ -246,4 +246,6 @@ def examined(likelihood: Likelihood, rows: Rows) -> Likelihood:
         separable = all(map(agree, (0.0, 1e-3, 0.3)))
     except Exception:
         separable = False
+    if not (separable or likelihood.sample.is_held):
+        raise ValueError(f"A function that looks at other rows, or at outside arrays, {NEEDS_MEMORY}")
     return replace(likelihood, family=replace(family, separable=separable))

@@ -8,7 +8,7 @@ import numpy as np
 from yudo._data.rows import Rows
 from yudo._errors import FitError, listing
 from yudo._models.effects.terms import Effect, Members, build_effects
-from yudo._models.formula import INTERCEPT, Block, Formula, expand
+from yudo._models.formula import INTERCEPT, Block, Formula, expand, first_states
 from yudo._numerics.arrays import Array
 from yudo._numerics.expansion import symmetric_factor
 from yudo._numerics.threads import parallel_map, spans
@@ -68,6 +68,26 @@ class Design:
 
 
 @dataclass(frozen=True)
+class Scaling:
+    """How a formula's columns are standardised. Dense ones lose a centre and a unit, and may then be whitened."""
+
+    centres: Array
+    units: Array
+    whitener: Array | None = None
+    #: The diagonal matrix that scales the sparse columns.
+    shrink: Any = None
+
+    def fill(self, dense: Array, blocks: list[Block], rows: slice) -> Array:
+        part = dense[:, rows]
+        for i, column in enumerate(column for block in blocks for column in block.columns(rows)):
+            np.subtract(column, self.centres[i], out=part[i])
+            part[i] *= 1 / self.units[i]
+        if self.whitener is not None:
+            part[:] = self.whitener.T @ part
+        return part
+
+
+@dataclass(frozen=True)
 class Predictor:
     """A formula as fitted to some rows: what its coefficients are called and how they follow from coordinates."""
 
@@ -80,10 +100,20 @@ class Predictor:
     peaks: Array
     n_dense: int
     effects: tuple[Effect, ...] = ()
+    scaling: Scaling | None = None
 
     @property
     def is_sparse(self) -> bool:
         return self.n_dense < len(self.names)
+
+    def design(self, rows: Rows) -> Design:
+        """The design of other rows, in the coordinates of the fitted ones."""
+        assert self.scaling is not None
+        (blocks, offset), scaling, n = expand(self.formula, rows, self.states), self.scaling, len(rows.y)
+        dense, (narrow, wide) = np.empty((self.n_dense, n)), _by_width(blocks)
+        parallel_map(lambda some: scaling.fill(dense, narrow, some), _spans(dense))
+        sparse = (_sparse_columns(wide, n) @ scaling.shrink).tocsr() if wide else None
+        return Design(dense, sparse, offset, tuple(effect.known_members(rows) for effect in self.effects))
 
     def predict(self, rows: Rows, coefficients: Array) -> Array:
         """The linear predictor of new rows, a column for each column of `coefficients`."""
@@ -112,6 +142,14 @@ class Predictor:
         return np.asarray(np.concatenate(each)[:, None])
 
 
+def _by_width(blocks: list[Block]) -> tuple[list[Block], list[Block]]:
+    return [own for own in blocks if own.n_cells <= _DENSEST], [own for own in blocks if own.n_cells > _DENSEST]
+
+
+def _spans(dense: Array) -> list[slice]:
+    return spans(dense.shape[1], max(2**19 // max(len(dense), 1), 4 * len(dense)))
+
+
 def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
     predictor, design = _fixed_part(formula, rows, slot)
     if not (built := [pair for bar in formula.bars for pair in build_effects(bar, rows)]):
@@ -126,7 +164,7 @@ def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, De
 
 
 def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
-    states: dict[str, dict[str, Any]] = {}
+    states = first_states(formula, rows)
     blocks, offset = expand(formula, rows, states)
     names = [name for block in blocks for name in block.names]
     if len(set(names)) < len(names):
@@ -134,17 +172,16 @@ def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Des
     n = len(rows.y)
     if len(names) > n:
         raise FitError(f"The formula for {slot} has {len(names):,} coefficients, but there are only {n:,} rows.")
-    dense_blocks = [block for block in blocks if block.n_cells <= _DENSEST]
+    dense_blocks, sparse_blocks = _by_width(blocks)
     dense_names = [name for block in dense_blocks for name in block.names]
-    dense, transform, peaks = _standardised(dense_blocks, dense_names, n, slot)
+    dense, transform, peaks, scaling = _standardised(dense_blocks, dense_names, n, slot)
     if len(dense_names) == len(names):
-        return Predictor(formula, states, names, transform, peaks, len(names)), Design(dense, None, offset)
+        return Predictor(formula, states, names, transform, peaks, len(names), (), scaling), Design(dense, None, offset)
 
     from scipy import sparse
 
-    sparse_blocks = [block for block in blocks if block.n_cells > _DENSEST]
     stored = dense_names + [name for block in sparse_blocks for name in block.names]
-    columns = sparse.hstack([_sparse_columns(block, n) for block in sparse_blocks], format="csr")
+    columns = _sparse_columns(sparse_blocks, n)
     sizes = abs(columns).max(axis=0).toarray().ravel()
     shrink = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
     design = Design(dense, (columns @ shrink).tocsr(), offset)
@@ -152,45 +189,39 @@ def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Des
     places = {name: i for i, name in enumerate(stored)}
     to_coefficients = sparse.block_diag([transform, shrink], format="csr")[[places[name] for name in names]]
     peaks = np.append(peaks, np.ones(len(sizes)))
-    return Predictor(formula, states, names, to_coefficients, peaks, len(dense_names)), design
+    return Predictor(
+        formula, states, names, to_coefficients, peaks, len(dense_names), (), replace(scaling, shrink=shrink)
+    ), design
 
 
-def _sparse_columns(block: Block, n: int) -> Any:
+def _sparse_columns(blocks: list[Block], n: int) -> Any:
     from scipy import sparse
 
-    cells = np.asarray(block.cells)
-    rows = np.flatnonzero(cells >= 0)
-    products = np.array([np.broadcast_to(product, n)[rows] for product in block.products(slice(None))])
-    places = cells[rows] * len(products) + np.arange(len(products))[:, None]
-    return sparse.csr_array((products.ravel(), (np.tile(rows, len(products)), places.ravel())), (n, len(block.names)))
+    def of_block(block: Block) -> Any:
+        cells = np.asarray(block.cells)
+        rows = np.flatnonzero(cells >= 0)
+        products = np.array([np.broadcast_to(product, n)[rows] for product in block.products(slice(None))])
+        places = cells[rows] * len(products) + np.arange(len(products))[:, None]
+        return sparse.csr_array(
+            (products.ravel(), (np.tile(rows, len(products)), places.ravel())), (n, len(block.names))
+        )
+
+    return sparse.hstack(list(map(of_block, blocks)), format="csr")
 
 
-def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> tuple[Array, Array, Array]:
+def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> tuple[Array, Array, Array, Scaling]:
     """The dense columns in well-conditioned form, the map back to coefficients, and each column's largest size."""
     size = len(names)
     if size == 0:
-        return np.empty((0, n)), np.empty((0, 0)), np.empty(0)
-
-    def columns(rows: slice) -> list[Any]:
-        return [column for block in blocks for column in block.columns(rows)]
-
+        return np.empty((0, n)), np.empty((0, 0)), np.empty(0), Scaling(np.empty(0), np.empty(0))
     # Any centre and unit will do, so a thin slice of the rows chooses them.
-    thin = columns(slice(0, n, n // 500 + 1))
+    thin = [column for block in blocks for column in block.columns(slice(0, n, n // 500 + 1))]
     has_intercept = names[0] == INTERCEPT
     centres = np.array([np.median(column) if has_intercept and np.ndim(column) else 0.0 for column in thin])
     gaps = [np.abs(column - centre) for column, centre in zip(thin, centres, strict=True)]
     units = np.array([np.median(gap) or np.max(gap) or 1.0 for gap in gaps])
-    dense = np.empty((size, n))
-    parts = spans(n, max(2**19 // size, 4 * size))
-
-    def fill(rows: slice) -> Array:
-        part = dense[:, rows]
-        for i, column in enumerate(columns(rows)):
-            np.subtract(column, centres[i], out=part[i])
-            part[i] *= 1 / units[i]
-        return _peaks(part)
-
-    peaks = np.max(parallel_map(fill, parts), axis=0)
+    dense, scaling = np.empty((size, n)), Scaling(centres, units)
+    peaks = np.max(parallel_map(lambda rows: _peaks(scaling.fill(dense, blocks, rows)), parts := _spans(dense)), axis=0)
     # Columns that are well apart on the ordinary rows are apart on all, and wild rows must not set the units.
     some = dense[:, :: n // (200 * size) + 1]
     some = some[:, np.abs(some).max(axis=0) < 100]
@@ -201,7 +232,7 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
     rounding = 1e-14 * np.abs(centres) / units
     is_tame = np.all((spread > 0.03) & (rounding < 1e-4))
     if is_tame and np.linalg.eigvalsh(gram / spread / spread[:, None])[0] > 1e-3:
-        return dense, transform, peaks
+        return dense, transform, peaks, scaling
 
     # The Gram matrix squares the condition number, so a QR factorisation judges the rank and whitens the columns.
     triangles = parallel_map(lambda rows: np.linalg.qr(dense[:, rows].T, mode="r"), parts)
@@ -222,7 +253,7 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
         dense[:, rows] = whitener.T @ dense[:, rows]
         return _peaks(dense[:, rows])
 
-    return dense, transform @ whitener, np.max(parallel_map(whiten, parts), axis=0)
+    return dense, transform @ whitener, np.max(parallel_map(whiten, parts), axis=0), Scaling(centres, units, whitener)
 
 
 def _peaks(columns: Array) -> Array:

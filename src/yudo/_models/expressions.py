@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from yudo._data.chunks import Sample
 from yudo._data.columns import Column, Labels, as_labels, as_numbers
-from yudo._errors import DataError, suggestion
+from yudo._errors import NEEDS_MEMORY, DataError, suggestion
+from yudo._numerics.arrays import Array
+from yudo._numerics.points import Points
 
 _ELEMENTWISE = {
     name: getattr(np, name) for name in ["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos"]
@@ -52,6 +55,8 @@ class Expression:
         self.columns: list[str] = []
         self.is_offset = False
         self._quoted: dict[str, str] = {}
+        #: The calls of transforms that learn from the rows.
+        self._learners: list[tuple[str, ast.Call]] = []
         if is_column:
             self._tree: ast.expr = ast.Name(text)
         else:
@@ -99,6 +104,7 @@ class Expression:
                     raise ValueError(f"offset() takes one column and must be a term of its own, unlike in {self.text}.")
                 if called not in TRANSFORMS:
                     raise ValueError(f"A formula cannot call {called}. {suggestion(called, TRANSFORMS)}")
+                self._learners += [(called, node)] * (called in _LEARNING)
                 parts = [*args, *(word.value for word in keywords)]
             case _:
                 raise ValueError(
@@ -121,6 +127,34 @@ class Expression:
         if not isinstance(value, Labels | np.ndarray) or not self.columns:
             raise ValueError(f"{self.text} in the formula must use a column.")
         return value
+
+    @property
+    def learns(self) -> bool:
+        return bool(self._learners)
+
+    def measures(self, columns: Mapping[str, Column]) -> dict[str, Array]:
+        """What its transforms learn from, for those that can learn from a summary of it."""
+        found = {}
+        for name, call in self._learners:
+            options, is_nested = (
+                {word.arg for word in call.keywords},
+                any(o is not call and o in ast.walk(call) for _, o in self._learners),
+            )
+            is_simple = name in ("center", "scale") and not (options or call.args[1:])
+            is_placed = name == "bs" and "df" not in options and not call.args[1:]
+            if is_nested or not (is_simple or is_placed or name == "poly"):
+                raise ValueError(f"{self.text} {NEEDS_MEMORY} Or use poly, or bs with knots=[…].")
+            found[f"{self.text} {ast.unparse(call)}"] = as_numbers(self._value(call.args[0], columns, {}), self.text)
+        return found
+
+    def states_from(self, summaries: Mapping[str, Sample]) -> dict[str, Any]:
+        """The states that the formula library would reach on the rows that were summarised."""
+        states = {}
+        for name, call in self._learners:
+            points = summaries[f"{self.text} {ast.unparse(call)}"].first.points
+            sizes = [*call.args[1:2], *(word.value for word in call.keywords if word.arg == "degree")]
+            states[ast.unparse(call)] = _state(name, points, self._value(sizes[0], {}, {}) if sizes else 1)
+        return states
 
     def _value(self, node: ast.expr, columns: Mapping[str, Column], state: dict[str, Any]) -> Any:
         def value(part: ast.expr) -> Any:
@@ -174,3 +208,22 @@ def _learnt(name: str, x: Any, args: list[Any], options: dict[str, Any], state: 
     result = LIBRARY[name](x, *args, **_LEARNING[name] | options, _state=state)
     result = getattr(result, "__wrapped__", result)
     return np.column_stack(list(result.values())) if isinstance(result, dict) else np.asarray(result)
+
+
+def _state(name: str, points: Points, degree: int) -> dict[str, Any]:
+    mean, sd = points.moments
+    if name in ("center", "scale"):
+        return {
+            "ddof": 1,
+            "center": mean,
+            "scale": sd * np.sqrt(points.total / (points.total - 1)) if name == "scale" else None,
+        }
+    if name != "poly":
+        return {}
+    # The three-term recurrence of orthogonal polynomials.
+    alpha, norms, before, here = {}, {-1: 1.0}, 0.0 * points.y, 0.0 * points.y + 1
+    for k in range(min(degree, _WIDEST_BASIS) + 1):
+        norms[k] = points.total * points.mean(here**2)
+        alpha[k] = points.total * points.mean(points.y * here**2) / norms[k]
+        before, here = here, (points.y - alpha[k]) * here - norms[k] / norms[k - 1] * before
+    return {"alpha": alpha, "norms2": norms}

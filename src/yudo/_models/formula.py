@@ -155,6 +155,13 @@ class Block:
         return sum(table[:, i] * np.reshape(x, (-1, 1)) for i, x in enumerate(self.products(slice(None))))
 
 
+def first_states(formula: Formula, rows: Rows) -> dict[str, dict[str, Any]]:
+    """Empty, unless the rows are a pilot: then transforms must learn from what the survey found of all the rows."""
+    if rows.survey is None:
+        return {}
+    return {factor.text: factor.states_from(rows.survey.findings.summaries) for factor in formula.factors}
+
+
 def expand(formula: Formula, rows: Rows, states: dict[str, dict[str, Any]]) -> tuple[list[Block], Array | None]:
     """The blocks of columns and the total offset. Empty `states` learn levels and knots; filled ones apply them."""
     values = {factor: _evaluate(factor, rows, states.setdefault(factor.text, {})) for factor in formula.factors}

@@ -25,6 +25,9 @@ class JaxObjective(Objective):
         self._compiled = compiled or self._compile()
 
     def on(self, likelihood: Likelihood) -> Objective:
+        if not likelihood.sample.is_held:
+            # Parts come in all lengths, and each length would be compiled afresh.
+            return Objective(likelihood, self.coordinates)
         return JaxObjective(likelihood, self.coordinates, self._compiled)
 
     def _compile(self) -> Any:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
 from yudo._data.chunks import BLOCK, Chunk, Kind, Sample
+from yudo._data.streams.sample import Streamed
 from yudo._data.summaries import SMALL, collapse_ties, quantile_summary, subsample
 from yudo._families.family import Family, Limit, Param, Role
 from yudo._families.wrappers.wrapper import Wrapper
@@ -33,10 +35,22 @@ class _Condenser:
 
     def __call__(self, points: Points) -> tuple[Points, float] | None:
         family = self.kind()
+        if points.y.ndim != 1 + family.support.ndim:
+            return None
         few, carrier = family.condense(points), family.carrier
         if few is None or not family.support.spans(few.y).all():
             return None
         return few, points.total * (points.mean(carrier(points.y)) - few.mean(carrier(few.y))) if carrier else 0.0
+
+    def merged(self, parts: list[tuple[Points, float] | None]) -> tuple[Points, float] | None:
+        done = [part for part in parts if part is not None]
+        if len(done) < len(parts) or len(done) == 1:
+            return None if len(done) < len(parts) else done[0]
+        points = Points(
+            np.concatenate([p.y for p, _ in done]), np.concatenate([np.asarray(p.weights) for p, _ in done])
+        )
+        fewer = self(points) or ((points, 0.0) if len(points.y) <= SMALL else None)
+        return fewer and (fewer[0], fewer[1] + sum(part for _, part in done))
 
 
 def condenser(family: Family) -> _Condenser | None:
@@ -121,31 +135,47 @@ class Likelihood:
     def reduced(self) -> "Likelihood":
         """The same function of the parameters, on as few rows as can give it exactly."""
         sample, family = self.sample, self.family
-        if sample.has_columns or sample.size <= 2 or not family.built_in:
+        if isinstance(sample, Streamed) and sample.tally:
+            return replace(self, sample=sample.tally).reduced
+        if sample.has_columns or not family.built_in:
             return self
-        if family.support.discrete:
+        if sample.is_held and (sample.size <= 2 or family.support.ndim):
+            return self
+        if sample.is_held and family.support.discrete:
             return replace(self, sample=collapse_ties(sample))
-        if sample.is_censored or not (condense := condenser(family)):
+        if (
+            sample.is_censored
+            or not (condense := condenser(family))
+            or not (found := condense.merged(sample.visit(condense)))
+        ):
             return self
-        parts = sample.visit(condense)
-        done = [part for part in parts if part is not None]
-        if len(done) < len(parts):
-            return self
-        points = Points(
-            np.concatenate([p.y for p, _ in done]), np.concatenate([np.asarray(p.weights) for p, _ in done])
-        )
-        points, constant = (len(done) > 1 and condense(points)) or (points, 0.0)
-        few = Sample((Chunk(Kind.EXACT, points.y, None, points.weights),), sample.low, sample.high)
-        return replace(self, sample=few, constant=self.constant + constant + sum(part for _, part in done))
+        few = Sample((Chunk(Kind.EXACT, found[0].y, None, found[0].weights),), sample.low, sample.high)
+        return replace(self, sample=few, constant=self.constant + found[1])
+
+    @property
+    def piloted(self) -> "Likelihood":
+        return self if self.sample.is_held else replace(self, sample=self.sample.pilot)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the smaller likelihoods that it has made, whose rows a worker does not need."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @cached_property
     def sketch(self) -> "tuple[Likelihood, bool] | None":
         """A much smaller likelihood to search on first, and whether it is faithful or just a fair sample."""
-        sample = self.sample
+        sample, support = self.sample, self.family.support
+        is_plain = self.family.built_in and not sample.has_columns and not support.ndim
+        is_smooth = not (support.discrete or support.zero_atom)
+        if isinstance(sample, Streamed):
+            summary = sample.summary if is_plain and is_smooth else None
+            return (
+                (replace(self, sample=summary), True)
+                if summary and summary.size <= 4 * SMALL
+                else (self.piloted, False)
+            )
         if sample.size <= SMALL * len(sample.chunks) or not self.family.separable:
             return None
-        if self.family.built_in and not sample.has_columns and not self.family.support.ndim:
-            is_smooth = not (self.family.support.discrete or self.family.support.zero_atom)
+        if is_plain:
             summary = quantile_summary(sample) if is_smooth else collapse_ties(sample)
             if summary.size <= 4 * SMALL:
                 return replace(self, sample=summary), True
@@ -188,7 +218,7 @@ class Likelihood:
 
     def _end(self, side: int) -> float:
         if side and self.family.support.zero_atom:
-            ends = np.concatenate([chunk.ends[side < 0] for chunk in self.sample.chunks])
+            ends = np.concatenate([chunk.ends[side < 0] for chunk in self.sample.pilot.chunks])
             return float(side * np.max(side * ends[ends != 0], initial=-np.inf))
         return self.sample.low if side < 0 else self.sample.high if side > 0 else 0.0
 

@@ -13,6 +13,6 @@ def objective_for(likelihood: Likelihood, coordinates: Coordinates) -> Objective
         has_exact_derivatives(likelihood) and (support.discrete or support.ndim or likelihood.per_row)
     ):
         return RegressionObjective(likelihood, coordinates)
-    if getattr(likelihood.family, "backend", None) == "jax":
+    if getattr(likelihood.family, "backend", None) == "jax" and likelihood.sample.is_held:
         return JaxObjective(likelihood, coordinates)
     return Objective(likelihood, coordinates)

@@ -143,7 +143,7 @@ class RegressionObjective(Objective):
             return expansion
         bend, *crosses = rest
         expansion = (SparseExpansion if self._is_sparse else Expansion)(value, gradient, self._assemble(crosses))
-        if not all(map(self._is_exact, self.likelihood.sample.chunks)):
+        if not all(map(self._is_exact, self.likelihood.sample.pilot.chunks)):
             expansion.next_basis, expansion.is_accurate = self.adapted(basis, bend)
         return expansion
 

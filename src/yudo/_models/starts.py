@@ -19,7 +19,7 @@ from yudo._numerics.points import Points
 
 def starting_points(likelihood: Likelihood) -> tuple[Coordinates, Array]:
     """The coordinates for a search, and candidate starts as rows."""
-    family = likelihood.family
+    family, likelihood = likelihood.family, likelihood.piloted
     pilot = _pilot(likelihood)
     points = _points(pilot)
     known = dict(likelihood.fixed)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 import numpy as np
 from scipy import special
@@ -16,6 +17,10 @@ class Link:
     ndim = 0
     low = -math.inf
     high = math.inf
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """The shared links are told apart by identity, on a worker too."""
+        return next((name for name, link in globals().items() if link is self), None) or super().__reduce_ex__(protocol)
 
     def forward(self, xp: Namespace, u: Numbers) -> Numbers:
         raise NotImplementedError

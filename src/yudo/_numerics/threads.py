@@ -3,8 +3,10 @@
 import functools
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from yudo._numerics.arrays import quiet
@@ -14,6 +16,17 @@ R = TypeVar("R")
 
 #: Beyond this many threads, the interpreter lock between array calls is the limit.
 _MOST_THREADS = 8
+_ALONE = ContextVar("alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep all work on this thread meanwhile."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 @functools.cache
@@ -35,7 +48,7 @@ def _blas() -> Any:
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order. BLAS is held to one thread meanwhile, or the two pools would fight."""
-    if len(items) < 2:
+    if len(items) < 2 or _ALONE.get():
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = deque(enumerate(items))

@@ -20,6 +20,7 @@ from yudo._numerics.lazy import cached_property
 from yudo._results.fit import Fit
 from yudo._results.report import Report, count, figure, jsonable
 from yudo._results.saving import Saved
+from yudo._results.streamed_scores import streamed_scores
 from yudo._storage.values import NEEDS_ROWS, fields_of
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class DeepFit(Fit):
     def __init__(self, model: Deep, trained: Trained, rows: Rows) -> None:
         self.model, self._learner, self._split, self._kept = model, trained.learner, trained.split, rows
         record, total = trained.record, len(rows.y) if rows.weights is None else float(rows.weights.sum())
+        total = rows.survey.total if rows.survey else total
         self.status, self.method = "converged" if record.ending == "converged" else "budget", "elbo"
         #: The bound on the validation rows, in nats a row, at each check. The fit has the weights of the highest.
         self.history = record.validation
@@ -259,6 +261,8 @@ class VAEFit(DeepFit):
         self, y: Any, data: Any = None, *, kind: str = "importance", samples: int | None = None, seed: Seed = 0
     ) -> Array:
         """Each row's log-likelihood by importance sampling with `samples` draws or, with `kind="elbo"`, its bound."""
+        if (streamed := streamed_scores(self, self.model, y, data, kind=kind, samples=samples, seed=seed)) is not None:
+            return streamed  # type: ignore[no-any-return]
         is_elbo = choice(kind, "kind", ("importance", "elbo")) == "elbo"
         effort = _effort(samples, 64 if is_elbo else self._learner.usual_samples)
         return self._learner.scores(self._coded(y, data), effort, np.random.default_rng(seed))[:, 0 if is_elbo else 1]
@@ -341,6 +345,8 @@ class DiffusionFit(DeepFit):
 
         `samples` is the number of noise levels for the bound, or of probes for the flow of more than 32 columns.
         """
+        if (streamed := streamed_scores(self, self.model, y, data, kind=kind, samples=samples, seed=seed)) is not None:
+            return streamed  # type: ignore[no-any-return]
         if choice(kind, "kind", ("auto", "flow", "elbo")) == "flow" and self.is_bound:
             raise ValueError("The probability flow gives a density, but these data are discrete. Use kind='elbo'.")
         if kind == "elbo" or self.is_bound:

@@ -26,6 +26,7 @@ from yudo._results.fit_report import fit_report, observations
 from yudo._results.goodness import Goodness, goodness_of_fit
 from yudo._results.report import Report, jsonable
 from yudo._results.saving import Saved, without_rows
+from yudo._results.streamed_scores import streamed_scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +83,11 @@ class Fit(Saved):
         self._maximum.likelihood.sample.require_rows()
         assert self._kept is not None
         return self._kept
+
+    @property
+    def n_passes(self) -> int | None:
+        """How often streamed rows have been read so far; None for rows in memory."""
+        return self._kept.survey.stream.n_passes if self._kept and self._kept.survey else None
 
     @cached_property
     def n_params(self) -> int:
@@ -191,7 +197,8 @@ class Fit(Saved):
     @quiet
     def score(self, y: Any, data: Any = None) -> Array:
         """The log-likelihood of each row, in nats. Minus its mean is the cross-entropy."""
-        return self._scores(self._read(y, data))
+        streamed = streamed_scores(self, self.model, y, data)
+        return self._scores(self._read(y, data)) if streamed is None else streamed
 
     def _read(self, y: Any, data: Any) -> Rows:
         """New observations, laid out like the fitted ones."""

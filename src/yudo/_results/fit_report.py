@@ -68,7 +68,9 @@ def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Number
     work = likelihood.sample.size * sum(np.size(fit.params[key]) for key in keys) * fit.n_params
     work *= 20 if likelihood.has_effects else 1
     work *= 1 if likelihood.family.has_own_starts else 5
-    is_quick = work <= _PROFILE_BUDGET and fit.n_params <= 30 and fit.loglik_kind != "importance"
+    is_quick = (
+        work <= _PROFILE_BUDGET and fit.n_params <= 30 and fit.loglik_kind != "importance" and likelihood.sample.is_held
+    )
     if (exact and exact.intervals) or is_quick:
         return fit.confint(names=keys), True
     errors = {key: fit.stderr[key] for key in keys if fit.stderr[key] is not None}
@@ -77,7 +79,7 @@ def shown_intervals(fit: "Fit", keys: list[str]) -> tuple[dict[str, tuple[Number
 
 def observations(maximum: Maximum) -> str:
     sample = maximum.likelihood.sample
-    censored = [f"{count(c.points.total)} {c.kind.value}" for c in sample.chunks if c.kind is not Kind.EXACT]
+    censored = [f"{count(total)} {kind.value}" for kind, total in sample.totals.items() if kind is not Kind.EXACT]
     plural = "s" * (sample.total != 1)
     return f"{count(sample.total)} observation{plural}" + f" ({', '.join(censored)})" * bool(censored)
 

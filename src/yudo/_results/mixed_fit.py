@@ -9,7 +9,8 @@ import numpy as np
 
 from yudo._data.chunks import Sample
 from yudo._data.rows import Rows, read_covariates
-from yudo._errors import DataError
+from yudo._data.streams.source import as_source
+from yudo._errors import NEEDS_MEMORY, DataError
 from yudo._families.family import Role
 from yudo._models.binding import given_values
 from yudo._models.coordinates import Coordinates
@@ -131,6 +132,12 @@ class MixedFit(Fit):
 
     def _afresh(self, rows: Rows, rng: np.random.Generator) -> Model:
         return self._for(rows, rng)
+
+    def score(self, y: Any, data: Any = None) -> Array:
+        """The log-likelihood of each group, in sorted order."""
+        if as_source(y, data, None):
+            raise ValueError(f"Scoring whole groups {NEEDS_MEMORY}")
+        return super().score(y, data)
 
     def _scores(self, rows: Rows) -> Array:
         """For each group in sorted order or, with several groupings, for each set of linked groups."""

@@ -24,6 +24,7 @@ from yudo._results.predictive import NumPyroSimulator, Simulator
 from yudo._results.ranking import model_name
 from yudo._results.report import Report, Reported, figure, jsonable
 from yudo._results.saving import Saved, without_rows
+from yudo._results.streamed_scores import streamed_scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,6 +123,8 @@ class Posterior(Saved):
         """The log posterior predictive density of each row on its own, estimated from `samples` draws."""
         if not isinstance(own := self._subject.simulate, Simulator):
             raise ValueError("A NumPyro model holds its own data, so it cannot score other rows.")
+        if (streamed := streamed_scores(self, own.model, y, data, samples=samples)) is not None:
+            return streamed  # type: ignore[no-any-return]
         rows, rng = read_rows(y, data, None, needed_columns(own.model)), self._generator(0)
         return own.scores(self._even_draws(whole(samples, "samples", 10**6), rng), rows, rng)
 

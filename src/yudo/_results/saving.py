@@ -22,6 +22,13 @@ class Saved(Reported):
         writer = Writer()
         write_archive(path, writer({"kind": self._kind} | self._document()), writer.arrays)
 
+    def _without_rows(self, code: Any) -> Self:
+        """The result as it would be once saved and loaded."""
+        from yudo._storage.values import Reader, Writer
+
+        document = (writer := Writer())(self._document())
+        return self._loaded(Reader(writer.arrays, code)(document), code)
+
     def _document(self) -> dict[str, Any]:
         return {name.lstrip("_"): getattr(self, name) for name in self._stored}
 

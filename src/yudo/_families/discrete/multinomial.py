@@ -7,7 +7,7 @@ from scipy import special
 from yudo._families.family import Family, Param, Uncertainty
 from yudo._families.proportions import proportion_uncertainty, softmax_derivatives
 from yudo._families.support import Support
-from yudo._numerics.arrays import Namespace, Numbers, Params
+from yudo._numerics.arrays import Array, Namespace, Numbers, Params
 from yudo._numerics.links import SOFTMAX
 from yudo._numerics.points import Points
 from yudo._numerics.special import log_poisson
@@ -58,9 +58,15 @@ class Multinomial(Family):
     def closed_form(self, points: Points, known: Params) -> Params | None:
         return {"p": points.mean() / points.mean().sum()}
 
+    def condense(self, points: Points) -> Points | None:
+        return points.single(points.mean())
+
+    def carrier(self, y: Array) -> Numbers:
+        return special.gammaln(y.sum(axis=1) + 1) - special.gammaln(y + 1).sum(axis=1)
+
     def uncertainty(self, total: float, estimates: Params, points: Points, known: Params) -> Uncertainty:
         return proportion_uncertainty(estimates["p"], total * points.mean().sum())
 
     def linked_derivatives(self, y: Numbers, p: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         value, gradient, hessian = softmax_derivatives(y, p)
-        return value + special.gammaln(y.sum(axis=1) + 1) - special.gammaln(y + 1).sum(axis=1), gradient, hessian
+        return value + self.carrier(y), gradient, hessian

@@ -8,6 +8,7 @@ from yudo._families.support import Support
 from yudo._numerics.arrays import NUMPY, Namespace, Numbers, Params
 from yudo._numerics.links import LOG
 from yudo._numerics.points import Points
+from yudo._numerics.quadrature import first_true
 from yudo._numerics.special import log_poisson
 
 
@@ -45,6 +46,19 @@ class Dirichlet(Family):
         mean = points.mean()
         total = np.sum(mean * (1 - mean)) / points.mean((points.y - mean) ** 2).sum() - 1
         return [{"alpha": mean * max(total, 0.01)}]
+
+    def condense(self, points: Points) -> Points | None:
+        # Shrink the geometric means, and let each point add what is left to one entry. Weights restore the means.
+        means = np.exp(points.logs.mean())
+        if not 0 < means.min() <= means.sum() < 1 - 1e-6:
+            return None
+
+        def shares(shrinkage: Numbers) -> Numbers:
+            return -np.log(shrinkage) / np.log1p((1 - shrinkage * means.sum()) / (shrinkage * means))
+
+        shrinkage = first_true(lambda s: shares(s[..., None]).sum(axis=-1) <= 1, np.full(1, 1e-200), np.ones(1))
+        corners = shrinkage * means + (1 - shrinkage * means.sum()) * np.eye(len(means))
+        return Points(corners, points.total * shares(shrinkage))
 
     def linked_derivatives(self, y: Numbers, alpha: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         alpha = np.exp(np.atleast_2d(alpha))

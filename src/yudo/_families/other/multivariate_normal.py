@@ -60,6 +60,17 @@ class MultivariateNormal(Family):
             centred *= np.sqrt(points.weights)[:, None]
         return {"mean": mean, "cov": centred.T @ centred / points.total}
 
+    def condense(self, points: Points) -> Points | None:
+        # A pair of points on each principal axis has the same mean and covariance.
+        mean, cov = self.closed_form(points, {}).values()
+        sd = np.sqrt(np.diag(cov))
+        # Far from zero, such points cannot hold all the digits of the spread.
+        if not np.isfinite(cov).all() or np.any((np.abs(mean) > 1e4 * sd) & (sd > 0)):
+            return None
+        variances, axes = np.linalg.eigh(np.nan_to_num(cov / sd / sd[:, None]))
+        reaches = (axes * np.sqrt(len(sd) * np.maximum(variances, 0))).T * sd
+        return Points(mean + np.vstack([reaches, -reaches]), np.full(2 * len(sd), points.total / 2 / len(sd)))
+
     def uncertainty(self, total: float, estimates: Params, points: Points, known: Params) -> Uncertainty:
         cov = (known | estimates)["cov"]
         sd = np.sqrt(np.diag(cov))

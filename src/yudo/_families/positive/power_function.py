@@ -51,3 +51,6 @@ class PowerFunction(Family):
     def closed_form(self, points: Points, known: Params) -> Params:
         scale = known.get("scale", points.high)
         return {"shape": 1 / points.mean(np.log(scale / points.y)), "scale": scale}
+
+    def condense(self, points: Points) -> Points | None:
+        return points.pair(points.high, points.high * np.exp(2 * points.mean(np.log(points.y / points.high))))

@@ -20,6 +20,7 @@ class Laplace(LocationScale):
     """
 
     smoothing: float = 0.0
+    sums_deviations = True
 
     def z_logpdf(self, xp: Namespace, z: Numbers) -> Numbers:
         return -LOG_2 - (xp.sqrt(z * z + self.smoothing**2) if self.smoothing else xp.abs(z))

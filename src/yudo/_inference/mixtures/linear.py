@@ -8,13 +8,12 @@ import numpy as np
 from yudo._families.mixtures.linear import Layout
 from yudo._inference.mixtures.race import Run, is_spurious
 from yudo._inference.newton import Ending
-from yudo._models.mixtures.sweeps import Sweeps, shares_and_logs
+from yudo._models.mixtures.sweeps import GUIDE_ROWS, Sweeps, shares_and_logs
 from yudo._numerics.arrays import Array
 
 #: Up to this many moments, building the missing information once is cheaper than a pass for each product with it.
 _MOST_DENSE = 200
 _MOST_NEWTON_STEPS = 300
-_GUIDE_ROWS = 8000
 #: While its steps are longer than this, plain EM does as well as Newton.
 _FAR = 0.1
 
@@ -92,7 +91,7 @@ class LinearTrack:
             history.append(value)
         if value == -math.inf:
             return Run(here, (*history, value)), Ending.STUCK
-        guide = self.sweeps.doubtful(self._layout.slopes(target), _GUIDE_ROWS)
+        guide = self.sweeps.doubtful(self._layout.slopes(target), GUIDE_ROWS)
         radius, decrement, slow = 2 * _FAR, math.inf, 0
         recent: list[tuple[Array, Array, Array]] = []
         for _ in range(_MOST_NEWTON_STEPS):

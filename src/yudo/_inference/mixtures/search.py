@@ -31,12 +31,12 @@ def maximise_mixture(likelihood: Likelihood, method: str, start: Params | None, 
     family = likelihood.family
     assert isinstance(family, Mixture)
     whole = likelihood.reduced
-    if family.support.discrete and family.support.ndim and not whole.sample.has_columns:
+    if family.support.discrete and family.support.ndim and not whole.sample.has_columns and whole.sample.is_held:
         whole = replace(whole, sample=collapse_rows(whole.sample))
     is_plain = not (whole.sample.is_censored or whole.sample.has_columns or set(whole.fixed) - {"weights"})
     is_plain = is_plain and ("weights" not in whole.fixed or len(family.components) == 1)
     try:
-        layout = layout_of(family, whole.sample.chunks[0].points) if is_plain and method != "gradient" else None
+        layout = layout_of(family, whole.sample.first.points) if is_plain and method != "gradient" else None
     except np.linalg.LinAlgError:
         raise FitError("Some column is constant or a linear combination of the others. Drop it.") from None
     found = _by_sweeps(whole, family, layout, start, rng) if layout else None
@@ -102,11 +102,13 @@ def _stages(whole: Likelihood, layout: Layout, k: int) -> list[LinearTrack]:
     """Tracks on ever more rows, ending with all of them."""
     sample, (sketch, is_faithful) = whole.sample, whole.sketch or (whole, False)
     tracks = [LinearTrack(Sweeps(layout, sketch.sample, k), sample.total)] if is_faithful else []
-    rows = max(3000, 20 * k * sample.chunks[0].y[0].size)
-    while not is_faithful and 3 * rows < sample.size:
-        stage = subsample(sample, rows)
+    rows, pilot = max(3000, 20 * k * sample.first.y[0].size), sample.pilot
+    while not is_faithful and 3 * rows < pilot.size:
+        stage = subsample(pilot, rows)
         tracks.append(LinearTrack(Sweeps(layout, stage, k, np.float64 if tracks else layout.rough_type), stage.size))
         rows *= 6
+    if not (is_faithful or sample.is_held):
+        tracks.append(LinearTrack(Sweeps(layout, pilot, k), pilot.size))
     return [*tracks, LinearTrack(Sweeps(layout, sample, k), sample.total)]
 
 
@@ -136,7 +138,7 @@ def _finished(
         if not runs or not before or (survivors and (track.nat == 1 or survivors[0].value < best + 3 * track.nat)):
             break
         leader = (survivors or runs)[0]
-        if survivors and leader.state[:, 0].min() > 0.1 / len(leader.state):
+        if not track.sweeps.sample.is_held or (survivors and leader.state[:, 0].min() > 0.1 / len(leader.state)):
             break
         # What looked like a component on fewer rows has dwindled on these, so it is offered something else to do.
         best = survivors[0].value if survivors else -math.inf

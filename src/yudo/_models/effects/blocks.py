@@ -75,13 +75,16 @@ class Block:
         parts = [d.dense if d.sparse is None else np.vstack([d.dense, d.sparse.T.toarray()]) for d in designs]
         return np.asarray(parts[0] if len(parts) == 1 else np.hstack(parts))
 
-    def _base(self, theta: Array) -> list[Array]:
+    def base(self, theta: Array) -> list[Array]:
         def of_part(part: Any) -> Array:
             if part.predictor is None:
                 return np.asarray(theta[part.span])
             return np.concatenate([part.predictors(theta, chunk.columns[part.name])[0] for chunk in self.chunks])
 
         return [of_part(part) for part in self._fixed.coordinates.parts]
+
+    def loadings(self, theta: Array) -> Array:
+        return np.vstack([spread.factor(theta).T @ z for spread, z in zip(self.spreads, self.columns, strict=True)])
 
     def moved(self, base: list[Array], loadings: Array, effects: Any) -> list[Array]:
         """The predictors, given each row's own effects as one array for each of its columns."""
@@ -136,8 +139,7 @@ class Block:
 
     def mode(self, theta: Array, basis: Basis, tolerance: float) -> Mode | None:
         """Newton's method from the last mode found or, failing that, from zero. None where there is no likelihood."""
-        base = self._base(theta)
-        loadings = np.vstack([spread.factor(theta).T @ z for spread, z in zip(self.spreads, self.columns, strict=True)])
+        base, loadings = self.base(theta), self.loadings(theta)
         for start in (self._u, np.zeros_like(self._u)):
             try:
                 if found := self._climb(start, base, loadings, basis, tolerance * len(start)):

@@ -35,8 +35,9 @@ class MixedObjective(Objective):
             # Three nodes integrate the polynomials of a normal model's value, gradient and curvature exactly.
             self.refinements = (3,)
         self.nodes = self.refinements[0] if self.refinements else 0
-        rows = 2**13 // (1 if width == 1 or not self.nodes else 4 ** (width - 1))
-        self.blocks = partition(self._fixed, coordinates, 1 if each_alone and not self.nodes else rows)
+        self._rows = 2**13 // (1 if width == 1 or not self.nodes else 4 ** (width - 1))
+        rows = 1 if each_alone and not self.nodes else self._rows
+        self.blocks = partition(self._fixed, coordinates, rows) if likelihood.sample.is_held else []
         self.basis = Basis.initial(len(coordinates.parts))
         self._secants = Secants()
 

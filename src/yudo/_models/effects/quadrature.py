@@ -27,7 +27,7 @@ def _rule(count: int, width: int) -> tuple[Array, Array]:
     return x[places[kept]], logs[kept] + np.sum(x[places[kept]] ** 2, axis=1) / 2
 
 
-def _by_group(block: Block, values: Array) -> Array:
+def by_group(block: Block, values: Array) -> Array:
     """Sums over each group's rows, along the last axis. Rows are in order of group within each kind of censoring."""
     groups = block.pattern.groups
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
@@ -39,23 +39,42 @@ def _by_group(block: Block, values: Array) -> Array:
     return totals
 
 
-def integrate(block: Block, mode: Mode, basis: Basis, count: int, size: int | None) -> tuple[Array, Any, Any]:
-    """Each group's log-likelihood and, given the `size` of θ, the block's gradient and curvature.
+def placed(modes: Array, roots: Array, count: int) -> Array:
+    """The nodes, by effect, node and group."""
+    return np.asarray(modes.T[:, None] + np.einsum("gca,ma->cmg", roots, _rule(count, modes.shape[1])[0]))
 
-    By Louis's identity those are the posterior mean of the score, and the mean curvature less the score's variance.
-    """
-    pattern, roots = block.pattern, mode.system.roots
-    nodes, log_weights = _rule(count, pattern.width)
-    u = mode.u.reshape(-1, pattern.width).T[:, None] + np.einsum("gca,ma->cmg", roots, nodes)
-    of_rows = u.take(pattern.groups, axis=-1)
-    logs, slopes, bends = block.rows(block.moved(mode.base, mode.loadings, of_rows), basis, 2 if size else 0)
-    joint = np.nan_to_num(_by_group(block, logs), nan=-np.inf) - np.sum(u * u, axis=0) / 2 + log_weights[:, None]
+
+def weighed(logs: Array, u: Array, roots: Array, count: int) -> tuple[Array, Array]:
+    """From each group's log-likelihood at its nodes: its integral, and the nodes' shares of that."""
+    joint = np.nan_to_num(logs, nan=-np.inf) - np.sum(u * u, axis=0) / 2 + _rule(count, len(u))[1][:, None]
     totals = log_sum_exp(joint)
-    values = totals + np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
+    return totals + np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1), np.exp(joint - totals)
+
+
+def by_louis(scores: Array, shares: Array, curvature: Array) -> tuple[Array, Array]:
+    """The gradient is the posterior mean of the score, and the curvature its mean less the score's variance."""
+    means = np.einsum("pmg,mg->pg", scores, shares)
+    spread_out = ((scores - means[:, None]) * np.sqrt(shares)).reshape(len(scores), -1)
+    return means.sum(axis=1), curvature - spread_out @ spread_out.T
+
+
+def integrate(block: Block, mode: Mode, basis: Basis, count: int, size: int | None) -> tuple[Array, Any, Any]:
+    """Each group's log-likelihood and, given the `size` of θ, the block's gradient and curvature."""
+    u = placed(mode.u.reshape(-1, block.pattern.width), mode.system.roots, count)
+    of_rows = u.take(block.pattern.groups, axis=-1)
+    logs, slopes, bends = block.rows(block.moved(mode.base, mode.loadings, of_rows), basis, 2 if size else 0)
+    values, shares = weighed(by_group(block, logs), u, mode.system.roots, count)
     if not size:
         return values, None, None
+    scores, curvature = scores_and_curvature(block, (u, of_rows), slopes, bends, shares, size)
+    return values, *by_louis(scores, shares, curvature)
 
-    shares = np.exp(joint - totals)
+
+def scores_and_curvature(
+    block: Block, nodes: tuple[Array, Array], slopes: list[Array], bends: list[list[Array]], shares: Array, size: int
+) -> tuple[Array, Array]:
+    """Each group's score at each node, and the posterior mean of the curvature. `nodes` are by group and by row."""
+    pattern, (u, of_rows) = block.pattern, nodes
     row_shares = shares.take(pattern.groups, axis=-1)
     if not np.isfinite(sum(slope.sum() for slope in slopes) + sum(bend.sum() for row in bends for bend in row)):
         slopes = [np.where(row_shares > 1e-30, slope, 0.0) for slope in slopes]
@@ -73,7 +92,7 @@ def integrate(block: Block, mode: Mode, basis: Basis, count: int, size: int | No
     scores, curvature = np.empty((size, *shares.shape)), np.empty((size, size))
     for first, slot, columns, own in parts:
         for i, column in enumerate(columns):
-            scores[first + i] = _by_group(block, slopes[slot] * column) * (1 if own is None else u[own])
+            scores[first + i] = by_group(block, slopes[slot] * column) * (1 if own is None else u[own])
     weighted: dict[Any, Array] = {}
     for one, other in itertools.combinations_with_replacement(parts, 2):
         if (slots := (one[1], other[1])) not in weighted:
@@ -82,6 +101,4 @@ def integrate(block: Block, mode: Mode, basis: Basis, count: int, size: int | No
         cross = (one[2] * np.einsum(",".join(["mn"] * len(factors)) + "->n", *factors)) @ other[2].T
         rows, across = (slice(part[0], part[0] + len(part[2])) for part in (one, other))
         curvature[rows, across], curvature[across, rows] = cross, cross.T
-    means = np.einsum("pmg,mg->pg", scores, shares)
-    spread_out = ((scores - means[:, None]) * np.sqrt(shares)).reshape(size, -1)
-    return values, means.sum(axis=1), curvature - spread_out @ spread_out.T
+    return scores, curvature

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from yudo._data.columns import as_labels
+from yudo._data.columns import Labels, as_labels
 from yudo._data.rows import Rows
 from yudo._errors import FitError
-from yudo._models.formula import INTERCEPT, Bar, expand
+from yudo._models.formula import INTERCEPT, Bar, expand, first_states
 from yudo._numerics.arrays import Array
 
 MOST_COLUMNS = 12
@@ -57,6 +57,11 @@ class Effect:
         groups, levels = _groups(self.bar, rows)
         return Members(groups, _columns(self.bar, rows, self.states)[1][:, self.places] @ self.whitener), levels
 
+    def known_members(self, rows: Rows) -> Members:
+        """Other rows of the fitted groups."""
+        members, levels = self.members(rows)
+        return Members(Labels(members.groups, levels).codes_in(self.levels), members.columns)
+
 
 def _columns(bar: Bar, rows: Rows, states: dict[str, dict[str, Any]]) -> tuple[list[str], Array]:
     blocks = expand(bar.varying, rows, states)[0]
@@ -80,7 +85,7 @@ def _groups(bar: Bar, rows: Rows) -> tuple[Array, tuple[Any, ...]]:
 
 
 def build_effects(bar: Bar, rows: Rows) -> list[tuple[Effect, Members]]:
-    states: dict[str, dict[str, Any]] = {}
+    states = first_states(bar.varying, rows)
     (names, columns), (groups, levels) = _columns(bar, rows, states), _groups(bar, rows)
     if len(levels) < 2:
         raise FitError(f"{bar.group} has a single level, so no variance between its groups can be estimated.")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from yudo._data.chunks import Chunk, Sample
+from yudo._data.streams.sample import Streamed
 from yudo._families.mixtures.linear import Layout
 from yudo._models.coordinates import Coordinates
 from yudo._models.likelihood import Likelihood
@@ -20,6 +21,8 @@ from yudo._numerics.threads import parallel_map, spans
 #: The most statistics that are kept between sweeps. Beyond it, each block computes its own afresh.
 _MOST_KEPT = 2**24
 _BLOCK_VALUES = 2**17
+#: The rows that first stand for all in the curvature.
+GUIDE_ROWS = 8000
 #: The most parameters for which standard errors are computed, since they need a dense Hessian.
 MOST_WITH_ERRORS = 5000
 
@@ -27,22 +30,27 @@ MOST_WITH_ERRORS = 5000
 class Sweeps:
     def __init__(self, layout: Layout, sample: Sample, k: int, precision: type = np.float64) -> None:
         self.layout, self.sample, self.total = layout, sample, sample.total
-        height = len(layout.table(sample.chunks[0].y[:1]))
-        self._blocks = sample.blocks(int(np.clip(_BLOCK_VALUES // (height + 3 * k), 512, 2**14)))
+        height = len(layout.table(sample.first.y[:1]))
+        self._rows = int(np.clip(_BLOCK_VALUES // (height + 3 * k), 512, 2**14))
+        self._blocks = sample.blocks(self._rows) if sample.is_held else []
         is_kept = sample.size * height <= _MOST_KEPT
         self._kept: list[Array] | None = (
             parallel_map(lambda block: layout.table(block.y).astype(precision, copy=False), self._blocks)
             if is_kept
             else None
         )
-        self._constant = sum(
-            block.total(np.broadcast_to(layout.constant(block.y), len(block))) for block in self._blocks
-        )
+        self._constant = sum(map(self._constant_of, self._blocks))
+
+    def _constant_of(self, block: Chunk) -> Any:
+        return block.total(np.broadcast_to(self.layout.constant(block.y), len(block)))
 
     def _table(self, i: int) -> Array:
         return self._kept[i] if self._kept else self.layout.table(self._blocks[i].y)
 
     def _sum(self, function: Callable[[Array, Chunk], tuple[Any, ...]]) -> list[Any]:
+        if not self.sample.is_held:
+            return list(self.sample.fold(lambda block: function(self.layout.table(block.y), block), self._rows))
+
         def of_blocks(span: slice) -> list[Any]:
             sums: list[Any] = []
             for i in range(span.start, span.stop):
@@ -61,12 +69,14 @@ class Sweeps:
         """The E step for a batch of tables: their log-likelihoods, −∞ if improper, and their new moments."""
         is_proper = np.asarray(np.isfinite(slopes).all(axis=(1, 2)))
         slopes = np.where(is_proper[:, None, None], slopes, 0.0)
-        batch = max(1, _BLOCK_VALUES // (slopes.shape[1] * len(self._blocks[0])))
+        batch = max(1, _BLOCK_VALUES // (slopes.shape[1] * len(self._blocks[0]))) if self._blocks else len(slopes)
 
         def of_tables(some: slice) -> list[Any]:
             def sums(table: Array, block: Chunk) -> tuple[Array, Array]:
                 shares, logs = shares_and_logs(self.layout.times(slopes[some], table), block.weights)
-                return block.total(logs), self.layout.sums(shares, table)
+                return block.total(logs) + (0 if self._blocks else self._constant_of(block)), self.layout.sums(
+                    shares, table
+                )
 
             return self._sum(sums)
 
@@ -82,7 +92,11 @@ class Sweeps:
 
     def doubtful(self, slopes: Array, rows: int) -> "Sweeps":
         """About `rows` rows that stand for all in the missing information, to which a row adds only if in doubt."""
-        if self.sample.size < 2 * rows:
+        if isinstance(sample := self.sample, Streamed):
+            # Asked again for more rows than the pilot has, it must use them all.
+            guide = sample.summary or sample.pilot
+            return Sweeps(self.layout, guide, len(slopes)) if rows < 6 * guide.size or rows <= GUIDE_ROWS else self
+        if sample.size < 2 * rows:
             return self
 
         def doubt(i: int) -> Array:

@@ -40,7 +40,7 @@ def residual_panels(law: Model, rows: Rows) -> list[Panel]:
     across = "fitted " + ("mean" if law._family.support.discrete else "median")
     for name, along in (
         (across, middles),
-        ("row", np.arange(len(residuals)) if rows.positions is None else rows.positions),
+        ("row", np.arange(len(residuals)) if rows.positions is None or rows.survey else rows.positions),
     ):
         marks = [Mark("rule", None, 0), Mark("dots", along, residuals)]
         if len(along) >= 60 and np.ptp(along):
