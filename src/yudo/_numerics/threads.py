@@ -3,8 +3,8 @@
 import functools
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -74,6 +74,25 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             if not helper.cancel():
                 helper.result()
     return results
+
+
+def parallel_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`function` of each item, in order, with only a few items taken ahead of their results."""
+    pool, count = _helpers()
+    pending: deque[Future[R]] = deque()
+
+    @quiet
+    def work(item: T) -> R:
+        with alone():
+            return function(item)
+
+    with _blas().limit(limits=1):
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > count + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def spans(length: int, most: int) -> list[slice]:

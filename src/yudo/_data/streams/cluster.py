@@ -13,6 +13,7 @@ from yudo._data.streams.local import File, ParquetFiles
 from yudo._data.streams.source import FAN_IN, PIECE, Part, Source, merged, part_rows
 from yudo._errors import DataError
 from yudo._numerics.arrays import quiet
+from yudo._numerics.memory import reusing_memory
 from yudo._numerics.threads import alone, spans
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ _TASK_ROWS = 2**23
 @quiet
 def _reduced(job: tuple[Any, Any], parts: Callable[..., Iterator[Part]], *piece: Any) -> Any:
     # The worker's own threads already share the cores.
-    with alone():
+    with alone(), reusing_memory():
         return merged(map(job[0], parts(*piece)), job[1])
 
 
@@ -49,7 +50,7 @@ class Cluster(Source):
         job = dask.delayed((work, merge), traverse=False, pure=False)
         return job, [dask.delayed(_reduced, pure=False)(job, *piece) for piece in self._pieces(columns)]
 
-    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
+    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T], threads: bool) -> T:
         job, tasks = self._tasks(columns, work, merge)
         while len(tasks) > 1:
             tasks = [dask.delayed(_joined, pure=False)(job, *tasks[some]) for some in spans(len(tasks), 4 * FAN_IN)]
@@ -85,12 +86,15 @@ class FilesOnCluster(Cluster):
 
 def _sliced(number: int, count: int, columns: list[str], *values: Any) -> Iterator[Part]:
     """The parts of one data frame, or of one array for each column."""
-    length = len(values[0])
+    length, is_frame = len(values[0]), hasattr(values[0], "iloc")
+    series = [values[0][name] for name in columns] if is_frame else values
+    # Plain numbers are sliced far faster as arrays.
+    arrays = [
+        own.to_numpy() if is_frame and isinstance(own.dtype, np.dtype) and own.dtype.kind in "biuf" else own
+        for own in series
+    ]
     for rows in spans(length, part_rows(columns)) if length else ():
-        is_frame = hasattr(values[0], "iloc")
-        frame = (
-            values[0].iloc[rows] if is_frame else {name: own[rows] for name, own in zip(columns, values, strict=True)}
-        )
+        frame = {name: getattr(own, "iloc", own)[rows] for name, own in zip(columns, arrays, strict=True)}
         yield Part(frame, f"partition {number}", number * PIECE + rows.start, length * count)
 
 
@@ -103,9 +107,11 @@ class Collection(Cluster):
 
     def _blocks(self, columns: list[str]) -> list[Any]:
         if (key := tuple(columns)) not in self._known:
-            arrays = (
-                [self._table[name] for name in columns] if isinstance(self._table, dict) else [self._table[columns]]
-            )
+            if isinstance(table := self._table, dict):
+                arrays = [table[name] for name in columns]
+            else:
+                # Choosing columns spares the reading of others, but copies a frame that is in memory.
+                arrays = [table[columns] if len(columns) < len(self.names) else table]
             self._known[key] = list(
                 zip(
                     *(np.ravel(own.to_delayed()) if hasattr(own, "chunks") else own.to_delayed() for own in arrays),
@@ -119,9 +125,9 @@ class Collection(Cluster):
         blocks = self._blocks(columns)
         return [(functools.partial(_sliced, number, len(blocks), columns), *own) for number, own in enumerate(blocks)]
 
-    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
+    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T], threads: bool) -> T:
         try:
-            return super().reduce(columns, work, merge)
+            return super().reduce(columns, work, merge, threads)
         except DataError:
             raise
         except (OSError, ValueError) as error:

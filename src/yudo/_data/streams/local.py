@@ -14,6 +14,8 @@ import polars as pl
 from yudo._data.streams.source import PIECE, Part, Source, merged, part_rows
 from yudo._errors import DataError
 from yudo._numerics.lazy import cached_property
+from yudo._numerics.memory import reusing_memory
+from yudo._numerics.threads import parallel_stream
 from yudo._progress import progress
 
 T = TypeVar("T")
@@ -37,8 +39,9 @@ class Local(Source):
     def parts(self, columns: list[str]) -> Iterator[Part]:
         raise NotImplementedError
 
-    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
-        return merged(map(work, self._watched(columns)), merge)
+    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T], threads: bool) -> T:
+        with reusing_memory():
+            return merged((parallel_stream if threads else map)(work, self._watched(columns)), merge)
 
     def each_row(self, columns: list[str], work: Callable[[Part], Any]) -> Any:
         return np.concatenate([np.zeros(0), *map(work, self._watched(columns))])

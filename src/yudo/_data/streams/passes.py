@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from yudo._errors import DataError
 from yudo._numerics.arrays import quiet
 
 T = TypeVar("T")
-#: What to make of each part's rows, and how to merge such results.
-Job = tuple[Callable[[Rows, Part], Any], Callable[[list[Any]], Any]]
+
+
+class Job(NamedTuple):
+    """What to make of each part's rows, how to merge such results, and whether that may run on several threads."""
+
+    work: Callable[[Rows, Part], Any]
+    merge: Callable[[list[Any]], Any]
+    threads: bool
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class _Pass:
         except DataError as error:
             raise named(error, part) from None
         results = []
-        for work, _ in self.jobs:
+        for work, *_ in self.jobs:
             try:
                 results.append(work(rows, part))
             except DataError as error:
@@ -66,7 +72,7 @@ class _Pass:
 
     def merge(self, results: list[list[Any]]) -> list[Any]:
         outcome: list[Any] = [sum(result[i] for result in results) for i in (0, 1)]
-        for i, (_, merge) in enumerate(self.jobs, 2):
+        for i, (_, merge, _) in enumerate(self.jobs, 2):
             own = [result[i] for result in results if result[i] is not None]
             errors = [one for one in own if isinstance(one, DataError)]
             outcome.append(errors[0] if errors else merge(own) if len(own) > 1 else own[0] if own else None)
@@ -80,21 +86,21 @@ class Stream:
         self.n_passes, self.n_given, self.n_dropped = 0, 0, 0
         self._shared = threading.local()
 
-    def run(self, work: Callable[[Rows, Part], T], merge: Callable[[list[T]], T]) -> T:
+    def run(self, work: Callable[[Rows, Part], T], merge: Callable[[list[T]], T], *, threads: bool = True) -> T:
         """One pass; within `together`, the next one that the fits share."""
         if requests := getattr(self._shared, "requests", None):
-            requests.put(((work, merge), answer := Future[Any]()))
+            requests.put((Job(work, merge, threads), answer := Future[Any]()))
             result = answer.result()
         else:
-            (result,) = self._pass([(work, merge)])
+            (result,) = self._pass([Job(work, merge, threads)])
         if isinstance(result, DataError):
             raise DataError(self.source.explained(str(result)))
         return result  # type: ignore[no-any-return]
 
     def _pass(self, jobs: Sequence[Job]) -> list[Any]:
-        task = _Pass(self.selection, jobs)
+        task, threads = _Pass(self.selection, jobs), all(job.threads for job in jobs)
         try:
-            n_given, n_dropped, *results = self.source.reduce(self.selection.columns, task.work, task.merge)
+            n_given, n_dropped, *results = self.source.reduce(self.selection.columns, task.work, task.merge, threads)
         except DataError as error:
             raise DataError(self.source.explained(str(error))) from None
         if self.n_passes and (n_given, n_dropped) != (self.n_given, self.n_dropped):

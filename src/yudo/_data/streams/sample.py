@@ -39,14 +39,14 @@ class Streamed(Unheld):
         pilot = self.pilot.changed(change, origin)
         return Streamed(self._survey, pilot, self._bind, (*self._changes, (change, origin)))
 
-    def reduce(self, work: Callable[[Sample], Any], merge: Callable[[list[Any]], Any]) -> Any:
+    def reduce(self, work: Callable[[Sample], Any], merge: Callable[[list[Any]], Any], *, threads: bool = True) -> Any:
         bind, changes = self._bind, self._changes
-        return self._survey.stream.run(lambda rows, _: work(_changed(bind(rows), changes)), merge)
+        return self._survey.stream.run(lambda rows, _: work(_changed(bind(rows), changes)), merge, threads=threads)
 
     def fold(
         self, function: Callable[[Chunk], tuple[Any, ...]], rows: int = BLOCK, *, threads: bool = True
     ) -> tuple[Any, ...]:
-        return tuple(self.reduce(lambda sample: sample.fold(function, rows, threads=threads), add_up))
+        return tuple(self.reduce(lambda sample: sample.fold(function, rows, threads=threads), add_up, threads=threads))
 
     def visit(self, visitor: Any) -> list[Any]:
         if not self._changes and visitor in self._survey.findings.visits:

@@ -39,8 +39,11 @@ class Source:
     names: list[str]
     is_remote = False
 
-    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T]) -> T:
-        """One pass: `work` on each part, in these columns, and `merge` on results in their order."""
+    def reduce(self, columns: list[str], work: Callable[[Part], T], merge: Callable[[list[T]], T], threads: bool) -> T:
+        """One pass: `work` on each part, in these columns, and `merge` on results in their order.
+
+        Without `threads`, this process takes one part at a time.
+        """
         raise NotImplementedError
 
     def each_row(self, columns: list[str], work: Callable[[Part], Any]) -> Any:
