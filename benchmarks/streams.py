@@ -36,15 +36,19 @@ def _files(folder, make, count):
     return paths
 
 
+def _reading(paths):
+    began = time.perf_counter()
+    for path in paths:
+        pl.read_parquet(path)
+    return time.perf_counter() - began
+
+
 def _measured(model, paths):
     began = time.perf_counter()
     fit = yudo.fit(model, "y", data=paths)
     assert fit.stderr
     seconds, peak = time.perf_counter() - began, re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    began = time.perf_counter()
-    for path in paths:
-        pl.read_parquet(path)
-    return fit.n_obs, fit.n_passes, seconds, time.perf_counter() - began, int(peak[1]) / 1e6
+    return fit.n_obs, fit.n_passes, seconds, _reading(paths), int(peak[1]) / 1e6
 
 
 def scale():
@@ -56,7 +60,9 @@ def scale():
             ("Logistic", LOGISTIC, _outcomes, (10, 100)),
         ):
             for count in counts:
-                n, passes, seconds, reading, peak = in_new_process(_measured, model, _files(folder, make, count))
+                # Both are timed with the files in the system's cache.
+                _reading(paths := _files(folder, make, count))
+                n, passes, seconds, reading, peak = in_new_process(_measured, model, paths)
                 cells = (
                     f"{name}, {n:.0e} rows",
                     passes,

@@ -2,24 +2,14 @@
 
 import io
 
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib import pyplot
 from results import CASES, DATA, made
 from scipy import stats
 
 import yudo
 from yudo._data.empirical import empirical
 from yudo._results.pictures.residuals import quantile_residuals
-
-matplotlib.use("agg")
-
-
-@pytest.fixture(autouse=True)
-def closed():
-    yield
-    pyplot.close("all")
 
 
 def line(figure, label=None, panel=0):

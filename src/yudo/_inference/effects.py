@@ -35,6 +35,9 @@ def attempt_any(
     if start and np.isfinite(given := coordinates.fixed.placed(fixed, start)).all():
         fixed = given
     theta = np.concatenate([fixed, *(0.5 * np.equal(*spread.entries) for spread in coordinates.spreads)])
+    for spread in coordinates.spreads:
+        if start and start.keys() & spread.estimates(theta).keys():
+            theta[spread.span] = spread.placed(theta, start)
     if objective.is_exact:
         _check_replication(face, coordinates)
 

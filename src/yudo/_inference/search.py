@@ -107,7 +107,8 @@ def maximise(
 
 def _check_iterable(likelihood: Likelihood, start: Params) -> None:
     coordinates = starting_points(likelihood)[0]
-    coordinates.check_start(start)
+    spreads = {k for slot, own in likelihood.predictors.items() for effect in own.effects for k in effect.keys(slot)}
+    coordinates.check_start({key: value for key, value in start.items() if key not in spreads})
     if (size := sum(part.width for part in coordinates.parts)) > MOST_ITERATED:
         raise ValueError(
             f"Iterative methods take at most {MOST_ITERATED} parameters besides coefficients, not {size:,}."

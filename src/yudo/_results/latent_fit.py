@@ -13,6 +13,7 @@ from yudo._models.latent.joint import Joint
 from yudo._models.latent.model import LatentFamily
 from yudo._numerics.arrays import Array, Params, quiet
 from yudo._results.fit import Fit
+from yudo._results.streamed_scores import streamed_scores
 
 
 class RowPosteriors(NamedTuple):
@@ -47,6 +48,8 @@ class LatentFit(Fit):
         """Each row's log-likelihood by importance sampling with `samples` draws or, with `kind="elbo"`, its bound."""
         if kind not in ("importance", "elbo"):
             raise ValueError(f"kind must be 'importance' or 'elbo', not {kind!r}.")
+        if (streamed := streamed_scores(self, self.model, y, data, kind=kind, samples=samples)) is not None:
+            return streamed  # type: ignore[no-any-return]
         rows = self._read(y, data)
         proposal, joint, params, chunk = self._proposal(rows, samples)
         return np.asarray(proposal.estimates(joint, params, chunk)[0 if kind == "elbo" else 1])

@@ -9,7 +9,6 @@ from yudo._data.columns import as_numbers
 from yudo._data.rows import Rows, read_covariates
 from yudo._models.bayes.numpyro_target import NumPyroTarget
 from yudo._models.binding import given_values, needed_columns
-from yudo._models.effects.terms import Effect
 from yudo._models.labels import decode, encode
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import Model
@@ -58,18 +57,17 @@ class Simulator:
     def scores(self, draws: Params, rows: Rows, rng: np.random.Generator) -> Array:
         """The log of each row's likelihood, averaged over the draws."""
         family, n = self.likelihood.family, len(next(iter(draws.values())))
-        if not family.built_in:
-            raise ValueError("score is for the posteriors of built-in models.")
         lower = encode(family, rows.y) if rows.upper is None else as_numbers(rows.y, rows.name)
         parts = []
         for span in spans(len(lower), max(1, 2**20 // (n * lower[0].size))):
             some = rows.some(np.arange(span.start, span.stop))
             law = Model._of(family, self._values(draws, some, np.arange(len(some.y))[None], rng))
-            logs = (
-                family.log_density(lower[span], law._slots)
-                if some.upper is None
-                else law._log_between(lower[span], some.upper)
-            )
+            if some.upper is not None:
+                logs = law._log_between(lower[span], some.upper)
+            elif family.built_in:
+                logs = family.log_density(lower[span], law._slots)
+            else:
+                logs = family.logpdf(NUMPY, lower[span], **law._slots)
             parts.append(log_sum_exp(np.broadcast_to(logs, (n, len(some.y)))) - np.log(n))
         return np.concatenate(parts)
 
@@ -91,18 +89,8 @@ class Simulator:
                 groups = (
                     np.zeros((n, 1), int) if len(picked) > 1 else np.broadcast_to(members.groups[picked], linked.shape)
                 )
-                effects = _new_effects(effect, [draws[key] for key in effect.keys(param.name)], groups.max() + 1, rng)
+                factors = effect.factors([draws[key] for key in effect.keys(param.name)])
+                effects = rng.normal(size=(n, groups.max() + 1, len(effect.names))) @ factors.mT
                 linked = linked + np.sum(members.columns[picked] * effects[np.arange(n)[:, None], groups], axis=-1)
             values[param.name] = param.link.forward(NUMPY, linked)
         return values
-
-
-def _new_effects(effect: Effect, spreads: list[Array], count: int, rng: np.random.Generator) -> Array:
-    """For each draw of the sds and correlations, the effects of `count` groups, in the units of whitened columns."""
-    width = len(effect.names)
-    sds, correlations = np.column_stack(spreads[:width]), np.tile(np.eye(width), (len(spreads[0]), 1, 1))
-    for (i, j), correlation in zip(np.transpose(np.triu_indices(width, 1)), spreads[width:], strict=True):
-        correlations[:, j, i] = correlation
-    variances, axes = np.linalg.eigh(correlations)
-    roots = np.linalg.solve(effect.whitener, sds[:, :, None] * axes * np.sqrt(np.maximum(variances, 0))[:, None])
-    return np.asarray(rng.normal(size=(len(sds), count, width)) @ roots.mT)

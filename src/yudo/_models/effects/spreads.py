@@ -53,6 +53,12 @@ class Spread:
         ]
         return dict(zip(self.effect.keys(self.owner.name), [*sds, *correlations], strict=True))
 
+    def placed(self, theta: Array, start: Params) -> Array:
+        """This spread's part of θ, with some estimates replaced. It stays off zero, where the slope vanishes."""
+        values = [np.full(1, start.get(key, value), float) for key, value in self.estimates(theta).items()]
+        (factor,) = self.effect.factors(values) / self.owner.unit
+        return np.asarray(np.linalg.cholesky(factor @ factor.T + 1e-3 * np.eye(self.width))[self.entries])
+
     def edges(self, theta: Array) -> set[str]:
         """The estimates that lie on the boundary because the covariance is singular."""
         if np.diag(self.factor(theta)).all():

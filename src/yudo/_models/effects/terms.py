@@ -52,6 +52,15 @@ class Effect:
         sds = [f"{slot}.sd({self.label(i)})" for i in range(len(self.names))]
         return sds + [f"{slot}.cor({first}, {second}|{self.group})" for first, second in pairs]
 
+    def factors(self, spreads: list[Array]) -> Array:
+        """Square roots of the covariance of the whitened columns' effects, for arrays of the values that `keys` name."""
+        width = len(self.names)
+        sds, correlations = np.column_stack(spreads[:width]), np.tile(np.eye(width), (len(spreads[0]), 1, 1))
+        for (i, j), correlation in zip(itertools.combinations(range(width), 2), spreads[width:], strict=True):
+            correlations[:, j, i] = correlation
+        variances, axes = np.linalg.eigh(correlations)
+        return np.linalg.solve(self.whitener, sds[:, :, None] * axes * np.sqrt(np.maximum(variances, 0))[:, None])
+
     def members(self, rows: Rows) -> tuple[Members, tuple[Any, ...]]:
         """New rows, and the levels that their groups refer to."""
         groups, levels = _groups(self.bar, rows)

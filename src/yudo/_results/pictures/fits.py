@@ -91,7 +91,7 @@ def _curve(fit: Fit, kind: str, level: float, per_year: float) -> Panel:
         raise ValueError(f"A {kind} plot needs a continuous distribution, and a positive per_year.")
 
     def bands(chances: np.ndarray) -> Any:
-        return fit.interval(lambda d: d.quantile(chances), level)
+        return np.transpose([fit.interval(lambda d, q=q: d.quantile(q), level) for q in chances])  # type: ignore[misc]
 
     return curves.probability(bands, level) if kind == "probability" else curves.return_levels(bands, level, per_year)
 
