@@ -1,4 +1,4 @@
-"""Word frequencies in the titles of modern art, and why unseen words need a prior. Data: Tate, through R's modeldata."""
+"""Word frequencies in titles of art, and why unseen words need a prior. Data: Tate, through R's modeldata."""
 
 import re
 
@@ -15,6 +15,5 @@ fit = yudo.fit(yudo.Categorical(categories=vocabulary), seen)
 print(f"Maximum likelihood gives {np.isinf(fit.score(new)).mean():.0%} of the new words no chance at all.")
 for alpha in (0.01, 0.3, 1, 10):
     posterior = yudo.posterior(yudo.Categorical(p=yudo.Dirichlet(alpha), categories=vocabulary), seen)
-    print(
-        f"alpha {alpha}: log evidence {posterior.log_evidence:,.0f}, perplexity {np.exp(-posterior.score(new).mean()):,.0f}"
-    )
+    perplexity = np.exp(-posterior.score(new).mean())
+    print(f"alpha {alpha}: log evidence {posterior.log_evidence:,.0f}, perplexity {perplexity:,.0f}")

@@ -27,14 +27,16 @@ def test_examples_run(page, monkeypatch, tmp_path, capsys):
 def test_worked_jobs_run(script, monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script))
-    assert "nan" not in (words := capsys.readouterr().out.split())
+    words = capsys.readouterr().out.split()
+    assert "nan" not in words
     assert len(words) > 20
 
 
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            assert (path := page.parent / target if target else page).exists(), (page.name, target)
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
             if heading:
                 titles = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8"))
                 assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], heading

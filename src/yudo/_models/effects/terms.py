@@ -53,7 +53,7 @@ class Effect:
         return sds + [f"{slot}.cor({first}, {second}|{self.group})" for first, second in pairs]
 
     def factors(self, spreads: list[Array]) -> Array:
-        """Square roots of the covariance of the whitened columns' effects, for arrays of the values that `keys` name."""
+        """Square roots of the covariance of the whitened columns' effects, from arrays of what `keys` name."""
         width = len(self.names)
         sds, correlations = np.column_stack(spreads[:width]), np.tile(np.eye(width), (len(spreads[0]), 1, 1))
         for (i, j), correlation in zip(itertools.combinations(range(width), 2), spreads[width:], strict=True):
