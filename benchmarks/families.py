@@ -1,14 +1,11 @@
 """Plain fits and rankings against SciPy."""
 
-import compileall
-import subprocess
-import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from timing import Table, best_time, peer_time
+from timing import Table, best_time, peer_time, process
 from zoo import GENERAL, SCIPY, SPECIAL, TRUTHS, scipy_fit, scipy_loglik
 
 import yudo
@@ -63,7 +60,7 @@ def command_line():
         path = Path(folder, "x.csv")
         np.savetxt(path, yudo.Gamma(2.5, 2).sample(1000, seed=2027), header="x", comments="")
         script = "import sys, pandas, scipy.stats; print(scipy.stats.gamma.fit(pandas.read_csv(sys.argv[1]).x, floc=0))"
-        ours, theirs = (best_time(_process(*own, path), 5)[0] for own in (("-m", "yudo", "fit"), ("-c", script)))
+        ours, theirs = (best_time(process(*own, path), 5)[0] for own in (("-m", "yudo", "fit"), ("-c", script)))
     table.row("`yudo fit` ranking every family; pandas and SciPy fitting one", ours, theirs)
 
 
@@ -85,18 +82,12 @@ def large_file():
         for names in (["x"], ["id", "x", "z", "site"]):
             pl.DataFrame(columns).select(names).write_csv(path := Path(folder, "x.csv"))
             for family, theirs in (("gamma", "gamma"), ("weibull", "weibull_min")):
-                ours = best_time(_process("-m", "yudo", "fit", "-c", "x", "-m", family, path), 3)[0]
+                ours = best_time(process("-m", "yudo", "fit", "-c", "x", "-m", family, path), 3)[0]
                 table.row(
                     f"{family}, {len(names)} columns",
                     ours,
-                    best_time(_process("-c", script.format(theirs), path), 5)[0],
+                    best_time(process("-c", script.format(theirs), path), 5)[0],
                 )
-
-
-def _process(*arguments):
-    # An installed package has its bytecode, as the peers do.
-    compileall.compile_dir(Path(yudo.__file__).parent, quiet=1)
-    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
 
 SECTIONS = [general_small, general_large, special, ranking, command_line, large_file]

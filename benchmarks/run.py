@@ -4,6 +4,7 @@ import sys
 
 import deep
 import families
+import features
 import latent
 import models
 import posteriors
@@ -11,7 +12,7 @@ import streams
 
 SECTIONS = {
     section.__name__: section
-    for module in (families, models, latent, posteriors, deep, streams)
+    for module in (families, models, latent, posteriors, deep, streams, features)
     for section in module.SECTIONS
 }
 

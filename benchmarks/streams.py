@@ -4,14 +4,13 @@ The files take 16 GB. Set STREAMS to a folder to keep them.
 """
 
 import os
-import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import Table, in_new_process, peer_time
+from timing import Table, in_new_process, peak_memory, peer_time
 
 import yudo
 
@@ -47,8 +46,8 @@ def _measured(model, paths):
     began = time.perf_counter()
     fit = yudo.fit(model, "y", data=paths)
     assert fit.stderr
-    seconds, peak = time.perf_counter() - began, re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return fit.n_obs, fit.n_passes, seconds, _reading(paths), int(peak[1]) / 1e6
+    seconds, peak = time.perf_counter() - began, peak_memory()
+    return fit.n_obs, fit.n_passes, seconds, _reading(paths), peak
 
 
 def scale():

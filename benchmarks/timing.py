@@ -1,10 +1,17 @@
 """Timing yudo and a peer side by side, and printing the rows as Markdown."""
 
+import compileall
 import multiprocessing
+import re
 import statistics
+import subprocess
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import yudo
 
 
 def best_time(work, budget=1.0):
@@ -27,6 +34,17 @@ def in_new_process(work, *arguments):
     """So that every compilation counts, and the peak memory is the work's own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def peak_memory():
+    """Of this process, in GB. It needs Linux."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
+def process(*arguments):
+    # An installed package has its bytecode, as the peers do.
+    compileall.compile_dir(Path(yudo.__file__).parent, quiet=1)
+    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
 
 class Table:

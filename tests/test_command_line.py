@@ -376,3 +376,89 @@ def test_a_glob_of_parquet_files_is_streamed(run, tmp_path):
         assert streamed["params"] == pytest.approx(whole["params"], rel=1e-5)
         scores = run(tmp_path / "m.yudo", str(tmp_path / "*.parquet"), "--json", command="score")
         assert scores["loglik"] == pytest.approx(whole["loglik"])
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "values"),
+    [
+        ("price\n£864\n£672\n£12\n".encode(), "price", [864, 672, 12]),
+        (("p\n" + "¥100\n¥300\n" * 150).encode(), "p", [100, 300] * 150),
+        ("price\n£100\n£200\n£5\n".encode("cp1252"), "price", [100, 200, 5]),
+        ("Temp °C,Größe\n1,2\n3,5\n".encode("cp1252"), "temp °c", [1, 3]),
+        ("値\n1\n2\n".encode("cp932"), "値", [1, 2]),
+        ("x\n1\n2\n4\n".encode("utf-16-le"), "x", [1, 2, 4]),
+        (",0\n0,1.5\n1,2.5\n", "0", [1.5, 2.5]),
+        ("2020-01-01,5.1\n2020-01-02,6.2\n2020-01-03,7.3\n", "column2", [5.1, 6.2, 7.3]),
+        ("NA\n1.5\n2.5\n", "column1", [1.5, 2.5]),
+        ("x\nNA\n\nNA\n2.5\n3.5\n", "x", [2.5, 3.5]),
+        ("x\ty\nr1\t1.5\t20\nr2\t2.5\t30\nr3\t1.1\t45\n", "y", [20, 30, 45]),
+        ('"x" "y"\n"1" 1.5 20\n"2" 2.5 30\n', "y", [20, 30]),
+        ("  x     y\n1.5  20.5\n2.5   3.1\n", "y", [20.5, 3.1]),
+        ("# x y\n1.0e+00 2.0e+00\n3.0e+00 5.0e+00\n", "y", [2, 5]),
+        ("# of claims,region\n1,a\n4,b\n", "# of claims", [1, 4]),
+        ("x,tags\n1,a;b\n2,c;d\n4,e;f\n", "x", [1, 2, 4]),
+        ("income\n1 200\n3 400\n", "income", [1200, 3400]),
+        ("[\n 1.5,\n 2.5,\n 4\n]", "column1", [1.5, 2.5, 4]),
+    ],
+)
+def test_every_value_of_an_odd_file_is_read_as_meant(run, content, column, values):
+    found = run(content, "-c", column, "-m", "normal", "--json")
+    assert (found["n_obs"], found["params"]["mean"]) == (len(values), pytest.approx(np.mean(values)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("0\n100.5\n99.1\n101.2\n", "--header or --no-header"),
+        ("2019,2020\n5,6\n7,8\n9,9\n", "--header or --no-header"),
+        ("x y\n1 200.5\n2 300.1\n", "--delimiter ' '"),
+        ("x,y\n1,2,5\n1,3,5\n", "more cells than the header"),
+        ("name,x\na,2\nb,3\nTotal,5\nSource: ONS,\n", "Line 4 looks like a row of totals"),
+        ("x\n<0.5\n<0.5\n<0.5\n1.2\n", "line 2 holds '<0.5'"),
+        ("x\n" + "".join(f"{i}.5 kg\n" for i in range(9)), "plain numbers"),
+        ("a,x\n" + "abcdef,1.5\n" * 100_000 + "q,1,234\nr\n", "more cells than the header"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_may_be_misread_is_refused(run, content, message):
+    assert message in run(content)
+
+
+def test_the_header_can_be_settled(run):
+    counts = [
+        run("0\n100.5\n99.1\n101.2\n", option, "-m", "normal", "--json")["n_obs"]
+        for option in ("--header", "--no-header")
+    ]
+    assert counts == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("結果\n表\n裏\n表\n".encode("cp932"), ["表", "裏"]),
+        ("grade\nA\nB\nA\n\nB\nA\nC\n5\nA\n", ["5", "A", "B", "C"]),
+        ("z\n01\n1\n1.0\n", ["01", "1", "1.0"]),
+        ("z\n100000000000000001\n100000000000000002\n", ["100000000000000001", "100000000000000002"]),
+        ("z\nyes\nNA\nno\n", ["no", "yes"]),
+        ("country\nZA\nNA\nBW\n", ["BW", "NA", "ZA"]),
+    ],
+)
+def test_labels_are_neither_lost_nor_merged(run, content, labels):
+    assert run(content, "-m", "categorical", "--json")["categories"] == labels
+
+
+def test_scoring_reads_a_file_as_the_fitted_one_was_read(run, tmp_path):
+    saved, new = tmp_path / "m.yudo", tmp_path / "new.csv"
+    rows = "".join(f"{i * 7 % 6},{i * i % 7},{['01', '02', 'A3', 'B4', 'C5'][i % 5]}\n" for i in range(40))
+    new.write_text("x,p,z\n1,2,02\n3,1,01\n")
+    data = {"x": [1, 3], "p": [2, 1], "z": ["02", "01"]}
+    for model, columns in (("categorical", ["z"]), ("Poisson(rate='~ z')", ["x"]), ("MultivariateNormal", ["x", "p"])):
+        run(f"x,p,z\n{rows}", *(f"-c{name}" for name in columns), "-m", model, "--save", str(saved))
+        expected = yudo.load(saved).score(columns, data).tolist()
+        assert np.isfinite(expected).all()
+        for order in ([], columns[::-1]):
+            assert (
+                run(saved, str(new), *(f"-c{name}" for name in order), "--json", command="score")["score"] == expected
+            )
+    run(f"x,p,z\n{rows}", "-cp", "-m", "Poisson(rate='~ (1|z)')", "--save", str(saved))
+    assert run(saved, str(new), "--json", command="score")["group"] == ["01", "02"]

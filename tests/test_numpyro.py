@@ -134,6 +134,20 @@ def test_a_simplex_site_and_improper_priors():
         yudo.bayes_factor(found, with_verdict(flat))
 
 
+def test_a_saved_posterior_hides_what_would_give_the_rows_away(tmp_path):
+    def line(x, y):
+        slope = numpyro.sample("slope", dist.Normal(0, 1))
+        numpyro.deterministic("twice", 2 * slope)
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("mu", slope * x), 1), obs=y)
+
+    model = yudo.from_numpyro(line, *np.random.default_rng(0).normal(size=(2, 30)))
+    (found := yudo.posterior(model)).save(tmp_path / "m")
+    assert list(yudo.load(tmp_path / "m").mean) == ["slope", "twice"]
+    loaded = yudo.load(tmp_path / "m", model)
+    assert loaded.sample(3, seed=0)["mu"] == pytest.approx(found.sample(3, seed=0)["mu"])
+    assert loaded.predictive(3, seed=0)["y"] == pytest.approx(found.predictive(3, seed=0)["y"])
+
+
 def test_an_improper_posterior_is_never_reliable():
     def model():
         a, b = (numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, (), ())) for name in "ab")

@@ -305,3 +305,9 @@ class TestDoubt:
         assert is_close(copied.bootstrap(200, "unit").stderr["shape"], once.sandwich().stderr["shape"], 0.2)
         weighted = yudo.fit("weibull", y, data=frame, weights=np.full(150, 4))
         assert is_close(weighted.sandwich().vcov, copied.sandwich().vcov, 1e-4)
+
+
+def test_a_large_fit_whose_chances_round_to_one_has_errors():
+    x = np.random.default_rng(0).normal(size=300_000)
+    fit = yudo.fit("Bernoulli(p='~ x')", (x > 0) ^ (np.arange(len(x)) < 5), data={"x": x})
+    assert 0 < fit.stderr["p.x"] < fit.params["p.x"] / 10

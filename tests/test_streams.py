@@ -265,7 +265,7 @@ def test_all_else_says_that_it_needs_the_rows_in_memory(files, attempt):
     ("model", "content", "message"),
     [
         ("gamma", [1.0, -2.0], r"row 1 of .*bad\.parquet.* holds -2"),
-        ("gamma", [1.0, None], r"missing value, first in row 1 of .*bad\.parquet"),
+        ("gamma", [1.0, None], r"at least 1 missing value, first in row 1 of .*bad\.parquet"),
         ("poisson", [1.0, 2.5], r"row 1 of .*bad\.parquet.* holds 2.5"),
         ("Gamma(scale='~ log(x - 1.5)')", [1.0, 2.0], r"not finite in row 0 of .*bad\.parquet"),
         ("gamma", b"PAR1 is all that is left", r"Cannot read .*bad\.parquet"),
@@ -278,6 +278,42 @@ def test_a_bad_row_or_file_is_named(request, tmp_path, is_remote, model, content
     data = request.getfixturevalue("cluster") and dd.read_parquet(tmp_path) if is_remote else tmp_path
     with pytest.raises(yudo.DataError, match=message):
         yudo.fit(model, "x", data=data)
+
+
+def test_a_few_rows_can_tell_columns_apart():
+    rng, rare = np.random.default_rng(0), np.arange(300_000) % 100_000 == 7
+    x, y, group = rng.normal(size=300_000), rng.normal(size=300_000), np.arange(300_000) % 50
+    frame = pl.DataFrame(
+        {"x": x, "y": y, "d": 1 * rare, "z": x + 0.3 * rare, "g": group, "p": np.sin(group) + rare / 9}
+    )
+    for formula in ("x * d", "x + z", "C(g) + p"):
+        assert_same(*(yudo.fit(yudo.Normal(f"~ {formula}"), "y", data=data) for data in (frame.lazy(), frame)))
+    with pytest.raises(yudo.FitError, match="collinear"):
+        yudo.fit("Normal(mean='~ x + z + d')", "y", data=frame.lazy())
+
+
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_forty_rows_far_from_the_rest_are_found(seed):
+    rng, is_far = np.random.default_rng(seed), np.arange(200_000) % 5000 == 0
+    frame = pl.DataFrame(
+        rng.normal(size=(2, 200_000)).T
+        + 8 * is_far[:, None]
+        + [5, 0] * rng.integers(2, size=(200_000, 1)) * ~is_far[:, None],
+        ["u", "v"],
+    )
+    for data in (frame, frame.lazy()):
+        fit = yudo.fit("Mixture(MultivariateNormal(), k=3)", ["u", "v"], data=data)
+        assert fit.params["weights"].min() == pytest.approx(40 / 200_000, rel=0.05)
+
+
+def test_a_folder_gives_its_own_files_and_keys(tmp_path):
+    root = tmp_path / "x=99" / "table"
+    for name in ("k=1/a.parquet", "k=2/b.parq", "k=2/_temporary/c.parquet", ".hidden.parquet"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"x": [1.0, 2.0, 6.0]}).write_parquet(root / name)
+    assert [yudo.fit("normal", name, data=root).params["mean"] for name in "xk"] == [3, 1.5]
+    assert yudo.fit("normal", "x", data=root).n_obs == 6
+    assert yudo.fit("normal", root / "k=1" / "a.parquet").n_obs == 3
 
 
 def test_files_that_disagree_or_change_are_refused(tmp_path):

@@ -1,5 +1,7 @@
 """Which families suit some data."""
 
+import re
+
 import numpy as np
 
 from yudo._data.columns import Labels, as_numbers
@@ -22,6 +24,13 @@ _POSITIVE = (
 def candidates(rows: Rows, kind: str | None) -> tuple[list[Model], list[str]]:
     """The models to rank, all of masses or all of densities, and notes on how they were chosen."""
     if isinstance(rows.y, Labels) and kind != "continuous" and not _has_stray_words(rows.y):
+        amounts = [
+            level for level in rows.y.levels[:1000] if re.match(r"[-+]?\d+([.,]\d+)? [^\d]+$|\d+:\d\d", str(level))
+        ]
+        if len(amounts) > max(min(len(rows.y.levels), 1000) / 2, 5):
+            raise DataError(
+                f"{rows.name} holds text such as {amounts[0]!r}. Make it plain numbers, or fit Categorical."
+            )
         return [c.Categorical()], []
     y = as_numbers(rows.y, rows.name)
     if not np.isfinite(y if rows.upper is None else np.where(y == rows.upper, y, 0)).all():

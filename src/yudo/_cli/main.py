@@ -7,6 +7,7 @@ import io
 import json
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -51,6 +52,7 @@ Encoding = Annotated[str | None, _option(metavar="NAME", help="The file's encodi
 Delimiter = Annotated[str | None, _option(metavar="CHAR", help="What separates the cells: one character, or tab.")]
 Decimal = Annotated[str | None, _option(metavar="CHAR", help="The decimal mark: . or ,")]
 Sheet = Annotated[str | None, _option(metavar="NAME", help="The sheet of a workbook.")]
+Header = Annotated[bool | None, typer.Option(help="Whether the first row names the columns.", show_default=False)]
 Scheduler = Annotated[str | None, _option(metavar="ADDRESS", help="Read Parquet files on this Dask cluster.")]
 Plot = Annotated[str | None, _option(metavar="F.png", help="Draw the result to a PNG, SVG or PDF file.")]
 Page = Annotated[str | None, _option("--report", metavar="F.html", help="Write a report that stands on its own.")]
@@ -65,8 +67,10 @@ _MODELS_HELP = (
 def _request(context: typer.Context, file: str) -> Request:
     """From whichever of the options about the data the command has."""
     given = context.params
-    roles = {name: given.get(name) for name in ("weights", "event", "detected", "lower", "upper", "scheduler")}
-    notation = {name: given.get(name) for name in ("encoding", "delimiter", "decimal", "sheet")}
+    roles: dict[str, Any] = {
+        name: given.get(name) for name in ("weights", "event", "detected", "lower", "upper", "scheduler")
+    }
+    notation = {name: given.get(name) for name in ("encoding", "delimiter", "decimal", "sheet", "header")}
     return Request(file, list(given.get("column") or ()), given=notation, **roles)
 
 
@@ -86,6 +90,7 @@ def fit(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    header: Header = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     plot: Plot = None,
@@ -102,7 +107,9 @@ def fit(
 def posterior(
     context: typer.Context,
     file: File,
-    model: Annotated[str, _option("--model", "-m", metavar="TEXT", help="Such as 'Bernoulli(p=Beta(a=1, b=1))'.")],
+    model: Annotated[
+        list[str], _option("--model", "-m", metavar="TEXT", help="Such as 'Bernoulli(p=Beta(a=1, b=1))'.")
+    ],
     column: Columns = None,
     prior: Annotated[list[str] | None, _option(metavar="NAME=TEXT", help="Such as 'rate.x=Normal(0, 1)'.")] = None,
     weights: Weights = None,
@@ -114,6 +121,7 @@ def posterior(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    header: Header = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     plot: Plot = None,
@@ -123,7 +131,9 @@ def posterior(
 ) -> None:
     """Find the posterior of a model's parameters, given a column of FILE."""
     request, outputs = _request(context, file), Outputs(plot, page, save, file)
-    _deliver(lambda: run_posterior(request, model, prior or [], seed), outputs, as_json)
+    if len(model) > 1:
+        raise ValueError("A posterior is of one --model.")
+    _deliver(lambda: run_posterior(request, model[0], prior or [], seed), outputs, as_json)
 
 
 def _deliver(work: Callable[[], Outcome], outputs: Outputs, as_json: bool) -> None:
@@ -148,6 +158,7 @@ def score(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    header: Header = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the log-likelihood of each row of FILE under a saved model, as CSV."""
@@ -171,22 +182,28 @@ def sample(
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="To repeat the draws.")] = None,
     data: Annotated[str | None, _option(metavar="FILE", help="For a regression: rows to pick at random.")] = None,
     predictive: Annotated[bool, typer.Option("--predictive", help="Of a posterior, draw observations.")] = False,
-    output: Annotated[str | None, _option("--output", "-o", metavar="F", help="Write to a CSV or .npy file.")] = None,
+    output: Annotated[str | None, _option("--output", "-o", metavar="F", help="A .csv, .json or .npy file.")] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
+    header: Header = None,
     as_json: AsJson = False,
 ) -> None:
     """Print draws from a saved model, as CSV."""
     check_targets([output] if output else [], [saved, data or saved])
+    suffix = Path(output or "").suffix.lower()
+    if suffix not in ("", ".csv", ".txt", ".json", ".npy") or (as_json and suffix in (".csv", ".npy")):
+        raise ValueError("--output takes a .csv, .json or .npy file, and --json goes only with the second.")
     with progress("Sampling"):
         draws = run_sample(saved, n, seed, _request(context, data) if data else None, predictive=predictive)
-    if output and output.lower().endswith(".npy"):
+    if suffix == ".npy":
+        if isinstance(draws, dict) and any(own.dtype.kind not in "biuf" for own in draws.values()):
+            raise ValueError("These draws have labels, which a .npy file cannot hold. Write them to a .csv file.")
         array = np.stack(list(draws.values()), axis=1) if isinstance(draws, dict) else draws
         np.save(stream := io.BytesIO(), array[:, 0] if array.shape[1:] == (1,) else array, allow_pickle=False)
         content = stream.getvalue()
-    elif as_json:
+    elif as_json or suffix == ".json":
         content = json.dumps(jsonable({"sample": draws}), allow_nan=False, default=str).encode() + b"\n"
     elif isinstance(draws, dict):
         content = as_csv(draws)

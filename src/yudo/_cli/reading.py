@@ -2,7 +2,7 @@
 
 import atexit
 import glob
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,10 @@ import numpy as np
 from yudo._data.arrays import read_array
 from yudo._data.censored import Censored
 from yudo._data.columns import Column, Located, as_numbers
+from yudo._data.streams.source import SUFFIXES
 from yudo._errors import DataError, listing
 from yudo._models.binding import needed_columns
+from yudo._models.catalog import Categorical
 from yudo._models.deep import Deep
 from yudo._models.model import Model
 
@@ -34,8 +36,10 @@ class Request:
     lower: str | None = None
     upper: str | None = None
     scheduler: str | None = None
+    #: Columns that a saved model knows as labels.
+    text: list[str] = field(default_factory=list)
     #: The fields of a `Format`.
-    given: dict[str, str | None] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if (self.lower is None) != (self.upper is None):
@@ -52,7 +56,8 @@ class Request:
         return self.event or self.detected
 
     def table(self) -> "FileTable":
-        from yudo._data.files import Format, open_table
+        from yudo._data.file_table import Format
+        from yudo._data.files import open_table
 
         return open_table(self.file, Format(**self.given))
 
@@ -74,12 +79,14 @@ def read(request: Request, models: list[Model]) -> Reading:
         return Reading(array, None, [Path(request.file).name])
     others = [name for model in models for name in needed_columns(model)] + [request.weights or ""]
     others, files = list(filter(None, others)), _parquet_files(request)
-    table = (replace(request, file=files.first) if files else request).table()
+    table = _head(files) if files else request.table()
     flags = [request.flag] if request.flag else []
     columns = _response_columns(request, table, others + flags, models)
     if files:
         return _streamed(request, table, others + flags, [table.cells(name).name for name in columns])
-    table = table.whole(others + flags + columns)
+    table = table.whole(
+        others + flags + columns, request.text + [name for name in columns if _is_coded(table, name, models)]
+    )
     data = Located(
         {name: table[name] for name in others} | {name: table.cells(name).flags for name in flags}, table.where
     )
@@ -91,12 +98,23 @@ def _parquet_files(request: Request) -> "ParquetFiles | None":
     """Files to stream: those of a glob or a folder, or one that is too large to load."""
     place = Path(request.file)
     is_many = place.is_dir() or (not place.exists() and glob.has_magic(request.file))
-    if not (is_many or request.scheduler or (place.suffix == ".parquet" and place.is_file())):
+    if not (is_many or request.scheduler or (place.suffix in SUFFIXES and place.is_file())):
         return None
+    if place.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".jsonl"):
+        raise ValueError("Globs and --scheduler take only Parquet files.")
     from yudo._data.streams.local import ParquetFiles
 
     files = ParquetFiles(request.file)
     return files if is_many or request.scheduler or sum(files.counts) > MOST_LOADED else None
+
+
+def _head(files: "ParquetFiles") -> "FileTable":
+    from yudo._data.file_table import Format
+    from yudo._data.files import typed
+    from yudo._data.streams.local import reading
+
+    with reading(files.first.path):
+        return typed(files.first.scan().head(10_000).collect(), None, Format())
 
 
 def _streamed(request: Request, head: "FileTable", others: list[str], columns: list[str]) -> Reading:
@@ -157,6 +175,11 @@ def _response(request: Request, table: "FileTable", data: Located, columns: list
     if request.flag:
         return (Censored.right if request.event else Censored.left)(columns[0], request.flag)
     return columns[0] if len(columns) == 1 else columns
+
+
+def _is_coded(table: "FileTable", name: str, models: list[Model]) -> bool:
+    """Whether a model of labels would lose some by reading them as numbers."""
+    return bool(models) and all(isinstance(model, Categorical) for model in models) and table.cells(name).merges
 
 
 def _values(table: "FileTable", name: str, models: list[Model]) -> Column:

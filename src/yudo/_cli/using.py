@@ -9,6 +9,7 @@ import numpy as np
 
 from yudo._api.load import load
 from yudo._cli.reading import Request, read
+from yudo._data.arrays import image_files, is_array
 from yudo._data.columns import Located, missing_rows
 from yudo._errors import DataError
 from yudo._models.binding import needed_columns
@@ -37,31 +38,28 @@ def _opened(path: str) -> tuple[Fit | Posterior, Model | None, dict[str, Any]]:
 def run_score(path: str, request: Request) -> tuple[dict[str, Array], int]:
     """Columns to print, and how many rows were left out."""
     result, model, origin = _opened(path)
-    if not (request.columns or request.flag or request.lower or request.file.lower().endswith(".npy")):
+    fitted = origin.get("columns", [])
+    if not (request.columns or request.flag or request.lower or is_array(request.file)):
         request = replace(request, **origin)
-    elif request.flag and not request.columns:
-        request = replace(request, columns=origin.get("columns", []))
-    found = read(request, [model] if model else [])
+    is_same = sorted(map(str.casefold, request.columns or fitted)) == sorted(map(str.casefold, fitted))
+    columns = fitted if is_same and (request.columns or request.flag) else request.columns
+    found = read(replace(request, columns=columns, text=origin.get("text", [])), [model] if model else [])
     if found.lines is None:
-        scores = result.score(found.y, found.data)
-        return {"row": np.arange(1, len(scores) + 1), "loglik": scores}, 0
+        scores, files = np.asarray(result.score(found.y, found.data)), image_files(request.file)
+        return ({"file": np.array(files, str)} if files else {"row": np.arange(1, len(scores) + 1)}) | {
+            "loglik": scores
+        }, 0
     gaps = [own for column in found.data.values() if (own := missing_rows(column)) is not None]
     if not len(kept := np.flatnonzero(~np.any([np.zeros(len(found.lines), bool), *gaps], axis=0))):
         raise DataError("Every row is missing a value.")
-    data = Located(
-        {name: column[kept] for name, column in found.data.items()}, lambda i: found.data.where(int(kept[i]))
-    )
-    y = found.y
-    if isinstance(y, list) and isinstance(result, Fit) and not result._has_aic:
-        # A deep model knows its columns by name, which the file may spell in another case.
-        y = Located(dict(zip(result._learner.layout.form.names or y, map(data.get, y), strict=False)), data.where)  # type: ignore[attr-defined, arg-type]
-    scores = result.score(y, data)
+    data = Located({name: own[kept] for name, own in found.data.items()}, lambda i: found.data.where(int(kept[i])))
     places = (
-        {"group": np.arange(1, len(scores) + 1)}
-        if isinstance(result, MixedFit)
-        else {"line": found.lines.to_numpy()[kept]}
+        {"group": result._group_names(data)} if isinstance(result, MixedFit) else {"line": found.lines.to_numpy()[kept]}
     )
-    return places | {"loglik": scores}, len(found.lines) - len(kept)
+    scores = result.score(found.y, data)
+    return {name: np.arange(1, len(scores) + 1) if own is None else own for name, own in places.items()} | {
+        "loglik": scores
+    }, len(found.lines) - len(kept)
 
 
 def run_sample(
@@ -70,7 +68,11 @@ def run_sample(
     """Columns by name, or an array of images."""
     result, model, origin = _opened(path)
     needed, data = needed_columns(model) if model else [], None
+    if predictive and not isinstance(result, Posterior):
+        raise ValueError("--predictive is for a posterior. The draws of a fit are observations already.")
     if isinstance(result, Posterior) and not predictive:
+        if rows:
+            raise ValueError("--data goes with --predictive: the draws of parameters do not depend on rows.")
         draws = result.sample(n, seed)
         flat = np.hstack([value.reshape(n, -1) for value in draws.values()])
         return dict(zip(entry_names(result.mean), flat.T, strict=True))
@@ -79,7 +81,7 @@ def run_sample(
             "This model varies by row: give the rows with --data FILE." if needed else "This model takes no --data."
         )
     if rows:
-        table = rows.table().whole(needed)
+        table = rows.table().whole(needed, origin.get("text", ()))
         data = Located({name: table[name] for name in needed}, table.where)
     if isinstance(result, Posterior):
         y = result.predictive(n, data, seed)

@@ -12,11 +12,19 @@ _IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".
 MOST_PIXELS = 2**18
 
 
+def image_files(folder: str) -> list[Path]:
+    files = Path(folder).rglob("*")
+    return sorted(file for file in files if file.suffix.lower() in _IMAGES and not file.name.startswith("."))
+
+
+def is_array(path: str) -> bool:
+    return path.lower().endswith(".npy") or bool(image_files(path))
+
+
 def read_array(path: str) -> Array | None:
     """None if `path` is neither. A .npy file is mapped, not loaded."""
     if (place := Path(path)).is_dir():
-        files = (file for file in place.rglob("*") if file.suffix.lower() in _IMAGES and not file.name.startswith("."))
-        return _images(found) if (found := sorted(files)) else None
+        return _images(found) if (found := image_files(path)) else None
     if place.suffix.lower() != ".npy":
         return None
     try:

@@ -13,6 +13,7 @@ from yudo._numerics.lazy import cached_property
 
 _MISSING = ["na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—", ".", "\\n"]
 MISSING_AS_WRITTEN = ["NA", "N/A", "null", "NULL"]
+_MISSING_LABELS = {"NA", "#N/A", "NaN", "NULL", "\\N"}
 _FLAGS = {"true": 1.0, "false": 0.0}
 _YES_NO = _FLAGS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 _CURRENCY = r"^([-+]?)[$€£¥] ?| ?[$€£¥円]$"
@@ -23,7 +24,11 @@ _NOTATIONS = {
     ",": r"^[-+]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d*)?|,\d+)" + _EXPONENT,
 }
 #: Amounts with a unit or in brackets are numbers to their writer, and must not pass for labels.
-_DECORATED = r"^\(?[-+]?[\d.,]*\d ?(%|\)|-)$"
+_DECORATED = r"^(\(?[-+]?[\d.,]*\d ?(%|\)|-)|[<>≤≥] ?[\d.,]*\d)$"
+
+
+def is_missing_mark(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def looks_numeric(cell: str) -> bool:
@@ -48,6 +53,8 @@ class Cells:
 
     def __init__(self, name: str, values: pl.Series, lines: pl.Series, notation: Notation) -> None:
         self.name, self._values, self._lines, self._notation = name, values, lines, notation
+        #: Whether the cells are labels even if they look like numbers.
+        self.is_text = False
 
     @cached_property
     def _text(self) -> pl.Series:
@@ -73,11 +80,27 @@ class Cells:
         """Whether these are numbers as a program writes them, and can mean nothing else."""
         filled = self._text.filter(~self._text.is_in(MISSING_AS_WRITTEN))
         return not (
-            self._notation.may_group_by_dots or filled.is_empty() or filled.cast(float, strict=False).has_nulls()
+            self.is_text
+            or self._has_long_codes
+            or self._notation.may_group_by_dots
+            or filled.is_empty()
+            or filled.cast(float, strict=False).has_nulls()
         )
+
+    @property
+    def _has_long_codes(self) -> bool:
+        return not self._values.dtype.is_float() and self._values.head(300).cast(str).str.contains(r"^\d{16,}$").any()
+
+    @property
+    def merges(self) -> bool:
+        """Whether cells that differ, such as 01 and 1, would be one number."""
+        numbers = self._values.drop_nulls().unique().cast(float, strict=False).drop_nulls()
+        return numbers.n_unique() < len(numbers)
 
     @cached_property
     def column(self) -> Column:
+        if self.is_text or (self.is_numeric and self._has_long_codes and self.merges):
+            return self.labels
         if self.is_numeric:
             return self._numbers()
         flags = self._flags(_FLAGS)
@@ -98,7 +121,12 @@ class Cells:
 
     @property
     def labels(self) -> Labels:
-        return labels_of_text(self._text.str.normalize("NFC"))
+        labels = labels_of_text(self._text.str.normalize("NFC"))
+        words = tuple(level for level in labels.levels if level not in _MISSING_LABELS)
+        # Among other codes of two capitals, NA is Namibia or North America.
+        if len(words) == len(labels.levels) or not words or all(re.fullmatch("[A-Z]{2}", word) for word in words):
+            return labels
+        return Labels(labels.codes_in(words), words)
 
     def _flags(self, words: dict[str, float]) -> Array | None:
         text = self._text.str.to_lowercase()

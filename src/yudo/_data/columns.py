@@ -202,9 +202,9 @@ def _cells(column: Column) -> Array:
 class Located(dict[str, Column]):
     """Columns from a source, such as a file, that has its own way to say where a row is."""
 
-    def __init__(self, columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
+    def __init__(self, columns: Mapping[str, Column], where: Callable[[int], str], *, is_part: bool = False) -> None:
         super().__init__(columns)
-        self.where = where
+        self.where, self.is_part = where, is_part
 
 
 class Table:
@@ -225,6 +225,7 @@ class Table:
         self._data = data
         #: How messages name a row, counted from 0.
         self.where: Callable[[int], str] = data.where if isinstance(data, Located) else "row {}".format
+        self.is_part = isinstance(data, Located) and data.is_part
 
     @property
     def names(self) -> list[Any]:

@@ -117,7 +117,7 @@ def _from_table(
     rows = read_rows(np.zeros(len(columns[names[0]])), located, frequencies, located, missing)
     matrix, levels = _matrix([rows.columns[name] for name in names])
     library, dtypes = _types(source, columns)
-    origin = {"columns": list(map(str, names))}
+    origin = {"columns": list(map(str, names)), "text": rows.origin.get("text", [])}
     return replace(rows, y=matrix, scanned=None, origin=origin), Form((len(names),), dtypes, library, names, levels)
 
 

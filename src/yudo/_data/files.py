@@ -1,8 +1,8 @@
 """Opening a table in any of the formats that the command line takes."""
 
 import io
+import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +10,10 @@ import polars as pl
 
 from yudo._data.cells import Notation
 from yudo._data.delimited import HEAD_BYTES, decoded, read_large, read_text
-from yudo._data.file_table import HEAD_LINES, FileTable, find_start, headed, tidied
+from yudo._data.file_table import HEAD_LINES, FileTable, Format, find_start, headed, tidied
 from yudo._errors import DataError, listing, suggestion
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-
-@dataclass(frozen=True)
-class Format:
-    """What the user says of a file. Whatever is None is worked out."""
-
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError("--decimal must be . or ,")
-        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\n\r'):
-            raise ValueError("--delimiter must be one plain character, or the word tab.")
-
-    @property
-    def separator(self) -> str | None:
-        return "\t" if self.delimiter in ("tab", "\\t") else self.delimiter
 
 
 def open_table(path: str, given: Format) -> FileTable:
@@ -52,25 +32,20 @@ def open_table(path: str, given: Format) -> FileTable:
     try:
         if start.startswith(b"PAR1"):
             return _parquet(source, given)
-        if (
-            start.lstrip(b"\xef\xbb\xbf\xff\xfe")
-            .replace(b"\0", b"")
-            .translate(None, b" \t\r\n")
-            .startswith((b'{"', b'[{"'))
-        ):
+        if re.match(rb'\s*(\{\s*"|\[\s*[-{\d])', start.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"")):
             return _json(source, given)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError(f"{path} is damaged: {str(error).splitlines()[0]}") from None
     if isinstance(source, Path):
-        return read_large(source, given.encoding, given.separator, given.decimal)
-    return read_text(decoded(source, given.encoding), given.separator, given.decimal)
+        return read_large(source, given)
+    return read_text(decoded(source, given.encoding), given)
 
 
 def _opened(source: Path | bytes) -> Any:
     return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
-def _typed(frame: pl.DataFrame, lines: pl.Series | None, given: Format) -> FileTable:
+def typed(frame: pl.DataFrame, lines: pl.Series | None, given: Format) -> FileTable:
     if frame.height == 0:
         raise DataError("The file has no rows.")
     frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
@@ -82,11 +57,11 @@ def _typed(frame: pl.DataFrame, lines: pl.Series | None, given: Format) -> FileT
 
 def _parquet(source: Path | bytes, given: Format) -> FileTable:
     scan = pl.scan_parquet(source, glob=False)
-    head = _typed(scan.head(10_000).collect(), None, given)
+    head = typed(scan.head(10_000).collect(), None, given)
 
     def rest(names: list[str]) -> FileTable:
         try:
-            return _typed(scan.select(pl.selectors.by_name(names)).collect(), None, given)
+            return typed(scan.select(pl.selectors.by_name(names)).collect(), None, given)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise DataError(f"The file is damaged: {str(error).splitlines()[0]}") from None
 
@@ -98,11 +73,14 @@ def _json(source: Path | bytes, given: Format) -> FileTable:
     with _opened(source) as file:
         text = decoded(file.read(), given.encoding)
     if text.lstrip().startswith("["):
-        return _typed(pl.read_json(text.encode(), infer_schema_length=None), None, given)
+        if text.lstrip("[ \t\n").startswith("{"):
+            return typed(pl.read_json(text.encode(), infer_schema_length=None), None, given)
+        numbers = pl.Series([text]).str.json_decode(pl.List(pl.Float64)).explode()
+        return typed(numbers.to_frame("column1"), None, given)
     records = pl.Series([text]).str.split("\n").explode().str.strip_chars()
     lines = (records != "").arg_true() + 1
     try:
-        return _typed(pl.read_ndjson(text.encode(), infer_schema_length=None), lines, given)
+        return typed(pl.read_ndjson(text.encode(), infer_schema_length=None), lines, given)
     except pl.exceptions.PolarsError:
         is_broken = records.filter(records != "").str.json_path_match("$").is_null()
         if is_broken.any():
@@ -141,5 +119,7 @@ def _workbook(source: Path | bytes, path: str, given: Format) -> FileTable:
     first = (filled[0].start or (0, 0))[0] + start + 1
     frame = pl.DataFrame(rows[start:], {str(i): pl.String for i in range(width)}, orient="row")
     return headed(
-        *tidied(frame, pl.int_range(first, first + frame.height, eager=True)), Notation(",", given.decimal, "row")
+        *tidied(frame, pl.int_range(first, first + frame.height, eager=True)),
+        Notation(",", given.decimal, "row"),
+        given.header,
     )

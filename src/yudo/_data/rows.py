@@ -9,7 +9,7 @@ import numpy as np
 
 from yudo._data.censored import Censored
 from yudo._data.chunks import BLOCK, Sample, Scan, Visitor, scan
-from yudo._data.columns import Column, Table, as_numbers, missing_rows
+from yudo._data.columns import Column, Labels, Table, as_numbers, missing_rows
 from yudo._errors import DataError
 from yudo._numerics.arrays import Array
 from yudo._numerics.lazy import cached_property
@@ -52,6 +52,8 @@ class Rows:
     headers: tuple[str, ...] = ()
     #: The columns that y came from, by their roles, where they have names.
     origin: dict[str, Any] = field(default_factory=dict)
+    #: Whether there are other rows beside these, so that a count among them would mislead.
+    is_part: bool = False
     #: Where these are only the pilot of rows that are streamed: what the first pass found.
     survey: "Survey | None" = None
 
@@ -111,9 +113,7 @@ def read_rows(
     scanned = scan(np.asarray(first), visitor if weights is None and first.ndim == 1 else None) if is_plain else None
     finite = _finite_columns(covariates)
     whole = {f"column {column!r}" for column in finite} | ({name} if scanned and not np.isnan(scanned.low) else set())
-    positions, n_dropped = _usable(
-        {k: v for k, v in everything.items() if k not in whole}, frequencies, missing, table.where
-    )
+    positions, n_dropped = _usable({k: v for k, v in everything.items() if k not in whole}, frequencies, missing, table)
     if positions is not None and len(positions) == 0:
         message = f"No rows are left: each is missing a value or has weight 0 ({len(first):,} in all)."
         raise NoRows(message, len(first), n_dropped)
@@ -144,8 +144,16 @@ def read_rows(
         scanned if positions is None else None,
         finite,
         tuple(map(str, getattr(y, "columns", ()))),
-        named_columns(y, table),
+        with_text(named_columns(y, table), first, covariates),
+        table.is_part,
     )
+
+
+def with_text(origin: dict[str, Any], y: Column, columns: dict[str, Column]) -> dict[str, Any]:
+    """With the names of the columns of text, so that a file in which they hold only digits is read the same way."""
+    everything = dict.fromkeys(origin.get("columns", ()), y) | columns
+    text = [name for name, own in everything.items() if isinstance(own, Labels) and str in map(type, own.levels)]
+    return origin | {"text": text} if text else origin
 
 
 def named_columns(y: Any, table: Table) -> dict[str, Any]:
@@ -195,9 +203,7 @@ def _frequencies(column: Column, name: str, table: Table) -> Array:
     return weights
 
 
-def _usable(
-    columns: dict[str, Column], weights: Array | None, missing: str, where: Callable[[int], str]
-) -> tuple[Array | None, int]:
+def _usable(columns: dict[str, Column], weights: Array | None, missing: str, table: Table) -> tuple[Array | None, int]:
     """The places of the rows to keep (None for all), and how many were dropped as missing."""
     counted = np.True_ if weights is None else weights != 0
     absent: Any = np.False_
@@ -206,8 +212,8 @@ def _usable(
             continue
         if missing == "raise":
             raise DataError(
-                f"{name} has {gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}, "
-                f"first in {where(int(np.argmax(gaps)))}. "
+                f"{name} has {'at least ' * table.is_part}{gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}, "
+                f"first in {table.where(int(np.argmax(gaps)))}. "
                 "Fill the gaps, or pass missing='drop' to leave those rows out."
             )
         absent = absent | gaps

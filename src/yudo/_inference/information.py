@@ -81,8 +81,7 @@ class Information:
         if face.is_kinked or (climb and climb.walls and not self.walls):
             return objective, theta, self._outer_product(objective, theta)
         # The climb's last expansion lies one step short of the maximum, which a small sample can notice.
-        near = objective.mass * (1e-14 if face.sample.is_held else 1e-9)
-        if here is None or here.value == -np.inf or here.step(1.0, objective.metric)[1] > near:
+        if here is None or here.value == -np.inf or _is_stale(objective, here):
             here = objective.expand(theta, here)
         for _ in range(8):
             here = here if here.is_accurate else objective.expand(theta, here)
@@ -190,6 +189,12 @@ class Information:
             for (key, name), piece in zip(names.items(), pieces, strict=False)
         }
         return Covariance(stderr, lambda: sizes[:, None] * (jacobian @ half) * sizes)
+
+
+def _is_stale(objective: Objective, here: Expansion) -> bool:
+    step, decrement = here.step(1.0, objective.metric)
+    is_worth_a_pass = objective.likelihood.sample.is_held or np.abs(step * objective.metric).max() > 1e-4
+    return bool(decrement > 1e-14 * objective.mass and is_worth_a_pass)
 
 
 def _dense(matrix: Any) -> Array:

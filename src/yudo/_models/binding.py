@@ -14,13 +14,15 @@ from yudo._data.summaries import shifted
 from yudo._errors import DataError
 from yudo._families.family import Family, Param, Role
 from yudo._models.custom import examined
-from yudo._models.design import Predictor, build_design
+from yudo._models.design import Collinear, Predictor, build_design
 from yudo._models.formula import INTERCEPT, parse_formula
 from yudo._models.labels import encode, learn_labels
 from yudo._models.likelihood import Likelihood
 from yudo._models.mixtures.model import Mixture, for_rows
 from yudo._models.model import Model, in_range, is_formula, public_name, requirement
 from yudo._numerics.arrays import Array, Params
+
+_MOST_WIDENINGS = 50
 
 
 def needed_columns(model: Model) -> list[str]:
@@ -66,6 +68,18 @@ def _column_values(family: Family, param: Param, column: str, rows: Rows) -> Arr
 
 
 def bind(model: Model, rows: Rows) -> Likelihood:
+    for _ in range(_MOST_WIDENINGS):
+        try:
+            return _bound(model, rows)
+        except Collinear as error:
+            # A pilot may lack the few rows that tell some columns apart.
+            if not (wider := rows.survey and rows.survey.widened(error.values)):
+                raise
+            rows = wider.pilot()
+    return _bound(model, rows)
+
+
+def _bound(model: Model, rows: Rows) -> Likelihood:
     model, classes = for_rows(model, rows) if isinstance(model, Mixture) else (model, None)
     fixed, per_row = given_values(model, rows)
     family, codes = learn_labels(model._family, fixed, rows) if classes is None else (model._family, classes)
@@ -165,7 +179,7 @@ def _check_support(family: Family, known: Params, sample: Sample, y: Array, rows
     if beyond[row] and (rows.upper is not None or not impossible[row]):
         ends_here = (np.broadcast_to(end, len(y))[row] for end in (np.fmax(low, -np.inf), np.fmin(high, np.inf)))
         allowed = "values from {:.15g} to {:.15g} here".format(*ends_here)
-    others = f", and {wrong.sum() - 1:,} more cannot occur either" if wrong.sum() > 1 else ""
+    others = f", and {wrong.sum() - 1:,} more cannot occur either" if wrong.sum() > 1 and not rows.is_part else ""
     raise DataError(
         f"{family.name} takes {allowed}, but {rows.where(row)} of {rows.name} holds {value}{others}. "
         + _advice(family, y[row], upper[row])

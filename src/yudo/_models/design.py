@@ -1,5 +1,7 @@
 """Design matrices: standardised so that no scaling of a column matters, and sparse where a factor has many levels."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +20,12 @@ _DENSEST = 40
 _MOST_BESIDE_EFFECTS = 500
 #: A column is collinear if the others explain it to this share of its spread.
 _COLLINEAR = 1e-10
+
+
+class Collinear(FitError):
+    #: The coefficients, by name, of a combination of columns that vanishes; and its values on any rows.
+    combination: dict[str, float]
+    values: Callable[[Rows], Array]
 
 
 @dataclass(frozen=True)
@@ -151,7 +159,12 @@ def _spans(dense: Array) -> list[slice]:
 
 
 def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
-    predictor, design = _fixed_part(formula, rows, slot)
+    states = first_states(formula, rows)
+    try:
+        predictor, design = _fixed_part(formula, rows, slot, states)
+    except Collinear as error:
+        error.values = functools.partial(_combined, formula, states, error.combination)
+        raise
     if not (built := [pair for bar in formula.bars for pair in build_effects(bar, rows)]):
         return predictor, design
     effects, members = zip(*built, strict=True)
@@ -163,8 +176,13 @@ def build_design(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, De
     return replace(predictor, effects=effects), replace(design, members=members)
 
 
-def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Design]:
-    states = first_states(formula, rows)
+def _combined(formula: Formula, states: Any, combination: dict[str, float], rows: Rows) -> Array:
+    blocks = expand(formula, rows, states)[0]
+    parts = (block.times(np.array([[combination.get(name, 0.0)] for name in block.names])) for block in blocks)
+    return np.ravel(sum(parts, np.zeros((len(rows.y), 1))))
+
+
+def _fixed_part(formula: Formula, rows: Rows, slot: str, states: dict[str, Any]) -> tuple[Predictor, Design]:
     blocks, offset = expand(formula, rows, states)
     names = [name for block in blocks for name in block.names]
     if len(set(names)) < len(names):
@@ -185,9 +203,10 @@ def _fixed_part(formula: Formula, rows: Rows, slot: str) -> tuple[Predictor, Des
     sizes = abs(columns).max(axis=0).toarray().ravel()
     shrink = sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
     design = Design(dense, (columns @ shrink).tocsr(), offset)
-    _check_sparse_rank(design.cross(np.ones(n), design), stored, slot)
+    to_stored = sparse.block_diag([transform, shrink], format="csr")
+    _check_sparse_rank(design.cross(np.ones(n), design), to_stored, stored, slot)
     places = {name: i for i, name in enumerate(stored)}
-    to_coefficients = sparse.block_diag([transform, shrink], format="csr")[[places[name] for name in names]]
+    to_coefficients = to_stored[[places[name] for name in names]]
     peaks = np.append(peaks, np.ones(len(sizes)))
     return Predictor(
         formula, states, names, to_coefficients, peaks, len(dense_names), (), replace(scaling, shrink=shrink)
@@ -246,7 +265,8 @@ def _standardised(blocks: list[Block], names: list[str], n: int, slot: str) -> t
         )
         if abs(triangle[j, j]) <= _COLLINEAR * spread[j] + rounding[j] + np.abs(mix) @ rounding[:j]:
             used = np.flatnonzero(np.abs(mix) * spread[:j] > 1e-6 * spread[j])
-            raise _collinear(names[j], [names[i] for i in used], slot)
+            null = transform[:, j] - transform[:, :j] @ mix
+            raise _collinear(names[j], [names[i] for i in used], slot, dict(zip(names, null, strict=True)))
     whitener = np.linalg.inv(triangle)
 
     def whiten(rows: slice) -> Array:
@@ -260,25 +280,27 @@ def _peaks(columns: Array) -> Array:
     return np.asarray(np.maximum(columns.max(axis=1), -columns.min(axis=1)))
 
 
-def _check_sparse_rank(gram: Any, names: list[str], slot: str) -> None:
+def _check_sparse_rank(gram: Any, transform: Any, names: list[str], slot: str) -> None:
     from scipy import sparse
 
     sizes = gram.diagonal()
     if sizes.min() == 0:
-        raise _collinear(names[np.argmin(sizes)], [], slot)
+        raise _collinear(name := names[np.argmin(sizes)], [], slot, {name: 1.0})
     units = sparse.diags_array(sizes**-0.5)
     factor = symmetric_factor(units @ gram @ units + 1e-14 * sparse.eye_array(len(sizes)))
     if factor.U.diagonal().min() < 1e-9:
         # One step of inverse iteration finds the combination that vanishes.
-        null = np.abs(factor.solve(np.random.default_rng(0).normal(size=len(sizes))))
+        null = np.abs(signed := factor.solve(np.random.default_rng(0).normal(size=len(sizes))))
         first, *others = (names[i] for i in np.argsort(-null)[: np.sum(null > 1e-4 * null.max())])
-        raise _collinear(first, others, slot)
+        raise _collinear(first, others, slot, dict(zip(names, transform @ (units @ signed), strict=True)))
 
 
-def _collinear(name: str, others: list[str], slot: str) -> FitError:
+def _collinear(name: str, others: list[str], slot: str, combination: dict[str, float]) -> Collinear:
     others = [other for other in others if other != INTERCEPT]
     cause = f"is a linear combination of {listing(others)}" if others else "is the same in every row"
-    return FitError(
+    error = Collinear(
         f"The columns of the formula for {slot} are collinear: {name!r} {cause}, so no one set of coefficients is "
         "best. Take a term out of the formula."
     )
+    error.combination = combination
+    return error

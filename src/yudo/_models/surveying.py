@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from yudo._data.columns import Column, Labels
 from yudo._data.rows import Rows, read_rows
 from yudo._data.streams.gathering import vectors
@@ -65,7 +67,11 @@ def _strata(formulas: list[Formula], is_nominal: bool, rows: Rows) -> list[tuple
     strata += [([rows.y], _ROWS_A_CELL)] if is_nominal and rows.columns and rows.y.ndim == 1 else []
     for formula in _with_parts(formulas):
         terms = [[value(factor) for factor in term if not factor.learns] for term in formula.terms]
-        factors = [[own for own in term if isinstance(own, Labels) or own.dtype == bool] for term in terms]
+        factors = [[own for own in term if isinstance(own, Labels) or _is_dummy(own)] for term in terms]
         strata += [(columns, _ROWS_A_CELL) for columns in factors if columns]
         strata += [([value(factor) for factor in bar.factors], 1) for bar in formula.bars]
     return strata
+
+
+def _is_dummy(values: Array) -> bool:
+    return values.ndim == 1 and all(np.all((some == 0) | (some == 1)) for some in (values[:64], values))

@@ -67,7 +67,11 @@ def _panel(axes: Axes, panel: Panel) -> None:
             )
         elif axis.get_scale() == "linear":
             axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(ticker.ScalarFormatter(useOffset=high - low < 1e-7 * abs(high)))
+            if high - low < 1e-6 * abs(high):
+                axis.set_major_formatter(ticker.FuncFormatter(lambda x, _, low=low: f"{x - float(f'{low:.6g}'):.6g}"))
+                axis.set_label_text(f"{axis.get_label_text()} − {low:.6g}")
+            else:
+                axis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
     if named:
         axes.legend(
             [artist for artist, _ in named], [_literal(label, 34) for _, label in named], fontsize=8, frameon=False

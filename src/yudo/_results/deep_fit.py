@@ -313,7 +313,7 @@ class VAEFit(DeepFit):
     def _notes(self) -> list[str]:
         idle, latent = len(self.collapsed), self._learner.latent
         meaning = "the columns are modelled as independent" if idle == latent else f"latent={latent - idle} would do"
-        return [f"{idle} of {latent} latents have collapsed and carry nothing: {meaning}."] * bool(idle)
+        return [f"{idle} of {latent} latents have collapsed, and say nothing of the rows: {meaning}."] * bool(idle)
 
 
 def _divergences(mean: Array, sd: Array) -> Array:

@@ -202,6 +202,8 @@ class Fit(Saved):
 
     def _read(self, y: Any, data: Any) -> Rows:
         """New observations, laid out like the fitted ones."""
+        if Table(data).has_columns(y) and sorted(y) == sorted(fitted_order := self._origin.get("columns", ())):
+            y = fitted_order
         rows = read_rows([y] if isinstance(y, int | float) else y, data, None, needed_columns(self.model))
         if self._row_shape:
             if (width := len(rows.headers) or rows.y.shape[-1]) != (own := self._row_shape[0]):
@@ -306,11 +308,15 @@ class Fit(Saved):
         ):
             return
         face = fitted.best_face(maximum)
-        (total,) = face.sample.fold(
-            lambda block: (block.total(face.terms(block, fitted.block_values(maximum, face, block))),),
-            face.block_rows(1),
-            threads=face.family.built_in,
-        )
+        if face.predictors and (objective := maximum.best.objective) and maximum.best.climb:
+            # On their natural scale, probabilities may have rounded to 0 or 1.
+            total = objective.on(face).value(maximum.best.climb.theta)
+        else:
+            (total,) = face.sample.fold(
+                lambda block: (block.total(face.terms(block, fitted.block_values(maximum, face, block))),),
+                face.block_rows(1),
+                threads=face.family.built_in,
+            )
         if face.family.extra is None and not abs(total - self.loglik) <= 1e-9 * (abs(self.loglik) + self.n_obs):
             raise DataError(
                 "The data have been changed in place since they were fitted. Fit them again, or fit a copy."

@@ -12,7 +12,7 @@ from yudo._data.rows import Rows, read_covariates
 from yudo._data.streams.source import as_source
 from yudo._errors import NEEDS_MEMORY, DataError
 from yudo._families.family import Role
-from yudo._models.binding import given_values
+from yudo._models.binding import given_values, needed_columns
 from yudo._models.coordinates import Coordinates
 from yudo._models.design import Design
 from yudo._models.effects import laplace
@@ -138,6 +138,14 @@ class MixedFit(Fit):
         if as_source(y, data, None):
             raise ValueError(f"Scoring whole groups {NEEDS_MEMORY}")
         return super().score(y, data)
+
+    def _group_names(self, data: Any) -> Array | None:
+        """What `score` gives values for, where there is one grouping."""
+        effects = [spread.effect for spread in self._coordinates.spreads]
+        if len({effect.group for effect in effects}) > 1:
+            return None
+        levels = effects[0].members(read_covariates(data, needed_columns(self.model)))[1]
+        return np.array([":".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in levels])
 
     def _scores(self, rows: Rows) -> Array:
         """For each group in sorted order or, with several groupings, for each set of linked groups."""

@@ -268,16 +268,31 @@ class SampledPosterior(Posterior):
         self._weights = found.draws.weights[counts]
         # Only a NumPyro model is simulated from its coordinates.
         self._points = found.draws.points[counts, : None if isinstance(target, NumPyroTarget) else 0]
-        self._values = {name: value[counts] for name, value in found.values.items()}
-        self.mean = {name: plain(np.tensordot(self._weights, value, 1)) for name, value in self._values.items()}
-        squares = {
-            name: np.tensordot(self._weights, (value - self.mean[name]) ** 2, 1) for name, value in self._values.items()
-        }
-        self.sd = {name: plain(np.sqrt(square)) for name, square in squares.items()}
+        self._take({name: value[counts] for name, value in found.values.items()})
         self.log_evidence, self.log_evidence_se = found.draws.log_evidence, found.draws.log_evidence_se
         self.elbo, self.khat, self.method, self.doubt = found.elbo, found.khat, found.method, found.doubt
         if self.doubt:
             warnings.warn(f"The posterior is not reliable: {self.doubt}.", UnreliableWarning, stacklevel=4)
+
+    def _document(self) -> dict[str, Any]:
+        """A deterministic site with a value for each row would give the rows away, so the model must make it again."""
+        document, own = super()._document(), self._subject.simulate
+        if isinstance(own, NumPyroSimulator) and own.target:
+            hidden = [k for k in self.mean if k not in self.priors and own.target.lengths & {*np.shape(self.mean[k])}]
+            for part in ("mean", "sd", "values"):
+                document[part] = {name: value for name, value in document[part].items() if name not in hidden}
+        return document
+
+    def _restore(self, document: dict[str, Any], code: Any) -> None:
+        super()._restore(document, code)
+        if isinstance(own := self._subject.simulate, NumPyroSimulator) and own.target:
+            self._take({name: self._values.get(name, made) for name, made in own.target.values(self._points).items()})
+
+    def _take(self, values: Params) -> None:
+        self._values = values
+        self.mean = {name: plain(np.tensordot(self._weights, value, 1)) for name, value in values.items()}
+        squares = {name: np.tensordot(self._weights, (v - self.mean[name]) ** 2, 1) for name, v in values.items()}
+        self.sd = {name: plain(np.sqrt(square)) for name, square in squares.items()}
 
     def _quantiles(self, name: str, levels: Array) -> Array:
         return np.asarray(np.quantile(self._values[name], levels, axis=0, weights=self._weights, method="inverted_cdf"))

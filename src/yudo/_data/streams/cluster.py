@@ -170,14 +170,12 @@ def dask_source(data: Any, roles: Mapping[str, Any]) -> Collection:
     """`roles` has the arguments, such as y, that are themselves Dask arrays or series."""
     if data is not None and not hasattr(data, "npartitions"):
         raise DataError("With a Dask array or series, data must be a Dask data frame.")
-    if data is not None and (taken := roles.keys() & set(data.columns)):
-        roles = {role: own for role, own in roles.items() if not (role in taken and own._name == data[role]._name)}
-        if taken := roles.keys() & taken:
-            raise DataError(f"The data have a column called {taken.pop()!r}. Assign the series to them, and name it.")
     series = next((own for own in roles.values() if not hasattr(own, "chunks")), None)
     if data is not None or series is not None:
         return Collection((series.to_frame(next(iter(roles))) if data is None else data).assign(**roles))  # type: ignore[union-attr]
-    rows = next(iter(roles.values())).chunks[0]
-    if any(own.ndim > 2 for own in roles.values()):
+    if any(own.ndim not in (1, 2) for own in roles.values()):
         raise DataError("A Dask array must be one column or a table of rows.")
+    if len(lengths := {str(own.shape[0]) for own in roles.values()}) > 1:
+        raise DataError(f"The Dask arrays differ in length: {', '.join(sorted(lengths))} rows.")
+    rows = next(iter(roles.values())).chunks[0]
     return Collection({role: own.rechunk((rows, *own.shape[1:])) for role, own in roles.items()})

@@ -1,17 +1,18 @@
 """Parquet files and lazy frames, which Polars reads ahead while this process computes."""
 
-import glob
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
-from yudo._data.streams.source import PIECE, Part, Source, merged, part_rows
+from yudo._data.streams.source import PIECE, SUFFIXES, Part, Source, merged, part_rows
 from yudo._errors import DataError
 from yudo._numerics.lazy import cached_property
 from yudo._numerics.memory import reusing_memory
@@ -19,6 +20,7 @@ from yudo._numerics.threads import parallel_stream
 from yudo._progress import progress
 
 T = TypeVar("T")
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
@@ -80,10 +82,13 @@ class File:
     number: int
     #: Columns to make from the file's own.
     made: dict[str, pl.Expr] = field(default_factory=dict)
+    #: Columns that its folders name, as in year=2026.
+    keys: dict[str, Any] = field(default_factory=dict)
 
     def scan(self) -> pl.LazyFrame:
-        is_hive = any("=" in folder for folder in Path(self.path).parent.parts)
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=is_hive).with_columns(**self.made)
+        frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        keys = {name: pl.lit(value) for name, value in self.keys.items() if name not in frame.collect_schema()}
+        return frame.with_columns(**keys).with_columns(**self.made)
 
     def count(self) -> int:
         with reading(self.path):
@@ -93,29 +98,48 @@ class File:
         return _parts(self.scan().slice(start, length), columns, self.path, self.number * PIECE + start, expected)
 
 
-def parquet_paths(pattern: str | os.PathLike[str]) -> list[str]:
-    """A file, the Parquet files under a folder, or those that match a glob."""
-    if (place := Path(pattern).expanduser()).is_file():
-        return [str(place.absolute())]
-    found = glob.glob(glob.escape(str(place)) + "/**/*.parquet" if place.is_dir() else str(place), recursive=True)
-    if not (
-        paths := sorted(os.path.abspath(path) for path in found if os.path.isfile(path) and Path(path).name[0] != "_")
-    ):
+def _found(pattern: str | os.PathLike[str]) -> dict[str, tuple[str, ...]]:
+    """A file, the Parquet files under a folder, or those that match a glob; each with the folders that led to it."""
+    if (place := Path(pattern).expanduser().absolute()).is_file():
+        return {str(place): ()}
+    if place.is_dir():
+        root, paths = place, [path for path in place.rglob("*") if path.suffix.lower() in SUFFIXES]
+    else:
+        root = next(folder for folder in place.parents if folder.is_dir())
+        paths = list(root.glob(str(place.relative_to(root))))
+    steps = {str(path): path.relative_to(root).parts for path in sorted(paths) if path.is_file()}
+    # Writers keep logs and unfinished work under such names.
+    if not (found := {path: own[:-1] for path, own in steps.items() if not any(step[0] in "._" for step in own)}):
         raise DataError(f"There is no Parquet file at {os.fspath(pattern)}.")
-    return paths
+    return found
+
+
+def _keys(folders: list[tuple[str, ...]]) -> list[dict[str, Any]]:
+    """A key is a whole number if it is one for every file."""
+    tables: list[dict[str, str | None]] = [
+        {
+            name: None if value == _NO_KEY else unquote(value)
+            for name, mark, value in (step.partition("=") for step in own)
+            if mark
+        }
+        for own in folders
+    ]
+    words = {name for own in tables for name, value in own.items() if not re.fullmatch(r"-?\d{1,18}", value or "0")}
+    return [
+        {name: value if name in words or not value else int(value) for name, value in own.items()} for own in tables
+    ]
 
 
 class ParquetFiles(Local):
     def __init__(self, patterns: Any, made: dict[str, pl.Expr] | None = None) -> None:
-        paths = [
-            path
-            for pattern in (patterns if isinstance(patterns, list) else [patterns])
-            for path in parquet_paths(pattern)
+        found = [
+            item for own in (patterns if isinstance(patterns, list) else [patterns]) for item in _found(own).items()
         ]
-        self.files = [File(path, number, made or {}) for number, path in enumerate(paths)]
-        first = next((file for file in self.files if file.count()), self.files[0])
-        with reading(first.path):
-            self.first, self.schema = first.path, first.scan().collect_schema()
+        pairs = zip(found, _keys([folders for _, folders in found]), strict=True)
+        self.files = [File(path, number, made or {}, keys) for number, ((path, _), keys) in enumerate(pairs)]
+        self.first = next((file for file in self.files if file.count()), self.files[0])
+        with reading(self.first.path):
+            self.schema = self.first.scan().collect_schema()
 
     @cached_property
     def counts(self) -> list[int]:

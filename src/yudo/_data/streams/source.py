@@ -13,6 +13,7 @@ T = TypeVar("T")
 #: A row's code is its piece's number times this, plus its place in the piece.
 PIECE = 2**40
 FAN_IN = 4
+SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Part:
         return f"row {self.code % PIECE + row} of {self.piece}"
 
     def table(self, names: Iterable[str]) -> Located:
-        return Located({name: as_column(self.frame[name], f"column {name!r}") for name in names}, self.where)
+        return Located(
+            {name: as_column(self.frame[name], f"column {name!r}") for name in names}, self.where, is_part=True
+        )
 
 
 class Source:
@@ -91,15 +94,16 @@ def _is_path(value: Any) -> bool:
 def as_source(y: Any, data: Any, weights: Any) -> tuple[Source, Any, str | None] | None:
     """The source, with y and the weights as names of its columns; None if the rows are in memory."""
     roles = (y._sources if isinstance(y, Censored) else {"y": y}) | {"weights": weights}
-    is_files = isinstance(y, os.PathLike) or (isinstance(y, str) and y.endswith(".parquet"))
-    if data is None and (is_files or _is_lazy(y) or (is_dask(y) and hasattr(y, "columns"))):
-        data, roles["y"] = y, None
+    is_files = isinstance(y, os.PathLike) or (isinstance(y, str) and (y.endswith(SUFFIXES) or os.path.isdir(y)))
+    if data is None and (is_files or _is_lazy(y) or (is_dask(y) and y.ndim == 2 and not hasattr(y, "chunks"))):
+        data, roles["y"] = y.rename(columns=str) if is_dask(y) else y, None
     source: Source
     if is_dask(data) or any(map(is_dask, roles.values())):
         from yudo._data.streams.cluster import dask_source
 
-        source = dask_source(data, {role: value for role, value in roles.items() if is_dask(value)})
-        roles = {role: role if is_dask(value) else value for role, value in roles.items()}
+        taken = list(getattr(data, "columns", ()))
+        named = {role: f"{role} (given)" if role in taken else role for role, own in roles.items() if is_dask(own)}
+        source, roles = dask_source(data, {name: roles[role] for role, name in named.items()}), roles | named
     elif _is_lazy(data) or _is_path(data) or (isinstance(data, list) and data and all(map(_is_path, data))):
         from yudo._data.streams.local import Lazy, ParquetFiles
 

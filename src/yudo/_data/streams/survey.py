@@ -160,6 +160,18 @@ class Survey:
         stream = self.stream
         return replace(rows, locate=stream.source.locate, n_given=stream.n_given, n_dropped=stream.n_dropped)
 
+    def widened(self, values: Callable[[Rows], Array]) -> "Survey | None":
+        """With the rows where `values` is farthest from 0, if that is farther than rounding takes it in the pilot."""
+
+        def farthest(rows: Rows, part: Part | None = None) -> Rows:
+            sizes = np.abs(values(rows))
+            return _taken(rows, np.argpartition(sizes, -min(len(sizes), 32))[-32:], part)
+
+        found, known = self.stream.run(farthest, lambda parts: farthest(joined(parts))), self.findings.witnesses
+        if not len(new := np.flatnonzero(np.abs(values(found)) > 100 * np.abs(values(self.pilot())).max())):
+            return None
+        return replace(self, findings=replace(self.findings, witnesses=joined([known, found.some(new)])))
+
     def pilot(self) -> Rows:
         """The witnesses, each for itself, and the fair rows, weighted up to stand for all the others."""
         fair, witnesses = self.findings.fair, self.findings.witnesses

@@ -78,7 +78,10 @@ def _matched(q: FullRank, draws: Draws) -> FullRank:
     weights = np.minimum(draws.weights, len(draws.weights) ** -0.5)
     noise = np.linalg.solve(q.root, (draws.points - q.mean).T).T
     spread = np.atleast_2d(np.cov(noise.T, aweights=weights))
-    return FullRank(q.placed(np.average(noise, 0, weights)), q.root @ np.linalg.cholesky(spread))
+    return FullRank(
+        q.placed(np.average(noise, 0, weights)),
+        q.root @ np.linalg.cholesky(spread + 1e-9 * np.diag(np.diag(spread) + 1)),
+    )
 
 
 def _is_sound(found: Weighed) -> bool:

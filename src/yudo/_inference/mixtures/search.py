@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yudo._data.summaries import collapse_rows, subsample
+from yudo._data.summaries import SMALL, collapse_rows, subsample
 from yudo._errors import FitError
 from yudo._families.mixtures.linear import Indicators, Layout, layout_of
 from yudo._families.mixtures.mixture import Mixture
@@ -14,6 +14,7 @@ from yudo._inference.faces import best_regular, explore
 from yudo._inference.mixtures.general import GeneralTrack
 from yudo._inference.mixtures.linear import LinearTrack
 from yudo._inference.mixtures.race import Run, heat, leaders, race
+from yudo._inference.mixtures.rescue import rescued
 from yudo._inference.mixtures.seeding import Seeder
 from yudo._inference.newton import Climb, Ending
 from yudo._models.likelihood import Likelihood
@@ -77,6 +78,12 @@ def _by_sweeps(
     if not ended:
         return None
     best, ending = ended[0]
+    may_hide = k > 1 and tracks[0].nat > 1 and not layout.is_positive
+    if may_hide and (again := rescued(best, tracks[0], tracks[-1])):
+        rival = _finished(tracks[-1], None, [again], rng)
+        best, ending = (
+            rival[0] if rival and rival[0][1] is Ending.PEAK and rival[0][0].value > best.value else (best, ending)
+        )
     means = layout.to_params(best.state)
     keys = [np.ravel(next(iter(family.own(j, means).values())))[0] for j in range(k)]
     moments = best.state[_ordering(whole, keys)]
@@ -122,7 +129,8 @@ def _finished(
 ) -> list[tuple[Run, Ending]]:
     """The runs of the stage `before`, taken to their peaks on this one while they could still win; best first."""
     total = track.sweeps.total
-    tolerance = min(2e-8 * total, 1e-4) if track.nat == 1 else 0.05 * track.nat
+    finest = 1e-6 if track.sweeps.sample.size <= SMALL < total else 1e-4
+    tolerance = min(2e-8 * total, finest) if track.nat == 1 else 0.05 * track.nat
     if before and runs:
         # Values on other rows are not comparable, so each stage has a history of its own.
         runs = [Run(run.state) for run in runs if run.value > runs[0].value - 15 * before.nat]

@@ -37,6 +37,8 @@ class NumPyroTarget(Target):
 
         self._model, self._size, self.cost = model, 0, 0.0
         self.priors, self.arbitrary = {}, []
+        #: The lengths of the axes of what is observed.
+        self.lengths: set[int] = set()
         with jax.enable_x64(True):
             jax.eval_shape(lambda: self._log_joint(None))
         if not self._size:
@@ -79,6 +81,7 @@ class NumPyroTarget(Target):
                 logs = site["fn"].log_prob(site["value"])
                 total += jnp.sum(logs if site["scale"] is None else site["scale"] * logs)
                 self.cost += logs.size if point is None else 0
+                self.lengths.update(jnp.shape(site["value"]) if site["is_observed"] else ())
             if site["type"] == "deterministic" or (site["type"] == "sample" and not site["is_observed"]):
                 values[name] = jnp.asarray(site["value"], float)
             if point is None and site["type"] == "sample" and not site["is_observed"]:

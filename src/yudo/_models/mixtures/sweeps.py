@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from yudo._data.chunks import Chunk, Sample
+from yudo._data.chunks import Chunk, Kind, Sample, add_up
 from yudo._data.streams.sample import Streamed
 from yudo._families.mixtures.linear import Layout
 from yudo._models.coordinates import Coordinates
@@ -25,6 +25,24 @@ _BLOCK_VALUES = 2**17
 GUIDE_ROWS = 8000
 #: The most parameters for which standard errors are computed, since they need a dense Hessian.
 MOST_WITH_ERRORS = 5000
+
+
+@dataclass(frozen=True)
+class _Lowest:
+    """Adding two keeps the `count` lowest rows of both."""
+
+    count: int
+    logs: Array
+    y: Array
+    weights: Array
+
+    def trimmed(self) -> "_Lowest":
+        kept = np.argpartition(self.logs, min(self.count, len(self.logs)) - 1)[: self.count]
+        return _Lowest(self.count, self.logs[kept], self.y[kept], self.weights[kept])
+
+    def __add__(self, other: "_Lowest") -> "_Lowest":
+        pairs = (self.logs, other.logs), (self.y, other.y), (self.weights, other.weights)
+        return _Lowest(self.count, *map(np.concatenate, pairs)).trimmed()
 
 
 class Sweeps:
@@ -59,7 +77,7 @@ class Sweeps:
             return sums
 
         groups = parallel_map(of_blocks, spans(len(self._blocks), max(1, len(self._blocks) // 8)))
-        return [sum(items) for items in zip(*groups, strict=True)]
+        return list(add_up(map(tuple, groups)))
 
     @cached_property
     def table(self) -> Array:
@@ -114,6 +132,16 @@ class Sweeps:
         )
         some.total = self.total
         return some
+
+    def strays(self, slopes: Array, count: int) -> Chunk:
+        """The rows of lowest density."""
+
+        def lowest(table: Array, block: Chunk) -> tuple[_Lowest]:
+            return (_Lowest(count, self.layout.times(slopes, table).max(axis=0), block.y, block.frequencies).trimmed(),)
+
+        (found,) = self._sum(lowest)
+        order = np.argsort(found.logs)
+        return Chunk(Kind.EXACT, found.y[order], None, found.weights[order])
 
     def missing_times(self, slopes: Array, change: Array) -> Array:
         """How the moments of the E step respond to a change of slopes: the missing information times it."""

@@ -67,7 +67,7 @@ class Curves:
         if is_log:
             return np.geomspace(low / 1.5, high * 1.5, 400), {"xscale": "log"}
         # Outside the data, a user's function may mean nothing.
-        margin = (high - low) / 12 * self._family.built_in
+        margin = max((high - low) / 12, self._is_discrete) * self._family.built_in
         grid = np.linspace(max(low - margin, self._support.low), high + margin, 400)
         return np.unique(np.round(grid)) if self._is_discrete else grid, {}
 

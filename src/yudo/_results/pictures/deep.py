@@ -10,6 +10,7 @@ from yudo._plots.panels import Mark, Panel
 from yudo._results.deep_fit import DeepFit, VAEFit
 from yudo._results.pictures import tables
 from yudo._results.ranking import model_name
+from yudo._results.report import count
 
 
 def plot_deep(fit: DeepFit, kind: str) -> Figure:
@@ -19,7 +20,7 @@ def plot_deep(fit: DeepFit, kind: str) -> Figure:
         panels.append(_latent(fit))
     if kind in ("auto", "samples"):
         panels += _samples(fit, (6 if kind == "auto" else 9) - len(panels))
-    return draw(f"{model_name(fit.model)}, {fit.n_obs:,} observations", panels)
+    return draw(f"{model_name(fit.model)}, {count(fit.n_obs)} observations", panels)
 
 
 def _history(fit: DeepFit) -> Panel:

@@ -23,15 +23,19 @@ from yudo._results.pictures import tables
 from yudo._results.pictures.curves import Curves
 from yudo._results.pictures.residuals import residual_panels
 from yudo._results.ranking import model_name
+from yudo._results.report import count
 
 KINDS = ("auto", "density", "cdf", "qq", "probability", "return_levels", "residuals", "profile", "history")
+_OPTIONS = {"profile": {"level", "names"}, "probability": {"level"}, "return_levels": {"level", "per_year"}}
 _MOST_RESIDUALS = 3000
 
 
-def plot_fit(
-    fit: Fit, kind: str, *, level: float = 0.95, names: Iterable[str] | str | None = None, per_year: float = 1.0
-) -> Figure:
-    match choice(kind, "kind of plot", KINDS):
+def plot_fit(fit: Fit, kind: str, **options: Any) -> Figure:
+    choice(kind, "kind of plot", KINDS)
+    if unused := options.keys() - _OPTIONS.get(kind, set()):
+        raise ValueError(f"A plot of the kind {kind!r} takes no {unused.pop()}=.")
+    level, names, per_year = options.get("level", 0.95), options.get("names"), options.get("per_year", 1.0)
+    match kind:
         case "auto":
             panels = _usual(fit)
         case "history":
@@ -42,7 +46,7 @@ def plot_fit(
             panels = _residuals(fit)
         case _:
             panels = [_curve(fit, kind, level, per_year)]
-    return draw(f"{model_name(fit.model)}, {fit.n_obs:,} observations", panels)
+    return draw(f"{model_name(fit.model)}, {count(fit.n_obs)} observations", panels)
 
 
 def response_name(fit: Fit) -> str:
