@@ -133,7 +133,7 @@ class Trainer:
         with _noticing_interrupts() as interrupts, progress("Training") as report:
             if not record.steps:
                 self._review()
-            due, last = _next_check(record.steps[-1], self._feed.check_cost), None
+            due, last = _next_check(record.steps[-1], self._feed), None
             while not record.ending:
                 record.seconds = time.monotonic() - began
                 done = record.step / self._planned
@@ -155,7 +155,7 @@ class Trainer:
                     self._note(last)
                     last = None
                     self._review()
-                    due = _next_check(record.step, self._feed.check_cost)
+                    due = _next_check(record.step, self._feed)
                 if record.step % 8 == 0:
                     report(done, f"{max(record.validation):,.3f} nats a row")
                 if time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
@@ -210,9 +210,10 @@ class Trainer:
             record.ending = record.ending or "converged" * (record.plateaus >= _MOST_PLATEAUS)
 
 
-def _next_check(step: int, cost: float) -> int:
-    """Checks thin out, but begin close together: a small table can be overfitted in a hundred steps."""
-    return step + max(10, math.ceil(4 * cost), step // 16)
+def _next_check(step: int, feed: Feed) -> int:
+    """Checks thin out, but begin close together where the rows are few enough to be overfitted in a hundred steps."""
+    cost = feed.check_cost
+    return step + math.ceil(max(10, 4 * cost, step // 16, min(feed.steps_an_epoch / 3, 30 * cost)))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Finding the maximum of a likelihood: in its interior, or on whichever face of its edge is higher."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -86,9 +86,7 @@ def maximise(
         rough = choose(attempts)
         best = refined(rough, whole.following(rough.face.path), method, is_faithful=True)
         if best.is_peak:
-            # An error this small for each row is all but constant over the few standard errors of a profile.
-            is_close = abs(error := best.value - rough.value) < max(1e-3, 1e-8 * whole.sample.total)
-            return Maximum(likelihood, best, replace(sketch, constant=sketch.constant + error) if is_close else None)
+            return Maximum(likelihood, best, sketch.standing_in(best.value - rough.value))
 
     guides = {found.face.key: found for found in attempts}
     margin = 20 * whole.sample.size / sketch.sample.size

@@ -183,6 +183,15 @@ class Likelihood:
         rows = max(4000, 100 * coefficients, int(30 * math.sqrt(sample.size)))
         return (replace(self, sample=subsample(sample, rows)), False) if sample.size > 4 * rows else None
 
+    def standing_in(self, error: float) -> "Likelihood | None":
+        """This sketch in place of all the rows, if it falls short of them at the maximum by only a small `error`.
+
+        An error this small for each row is all but constant over a few standard errors.
+        """
+        return (
+            replace(self, constant=self.constant + error) if abs(error) < max(1e-3, 1e-8 * self.sample.total) else None
+        )
+
     @property
     def key(self) -> frozenset[tuple[str, float]]:
         """Which face this is, in whatever order its limits were taken."""

@@ -42,17 +42,20 @@ class SkewNormal(LocationScale):
     def z_logcdf(self, z: Numbers, shape: Numbers) -> Numbers:
         # Since f(t) + f(−t) = 2φ(t), every tail follows without cancellation from the one on the damped side.
         distance = np.minimum(np.abs(z), 1e150 / (1 + np.minimum(np.abs(shape), 1e100)))
-        damped = self._log_damped_tail(distance, np.abs(shape))
+        is_damped = (z < 0) == (shape > 0)
+        damped = self._log_damped_tail(distance, np.abs(shape), is_damped | (distance < 1e-2))
         both = LOG_2 + special.log_ndtr(-distance)
         undamped = both + log1mexp(NUMPY, np.minimum(damped - both, 0))
-        beyond = np.where((z < 0) == (shape > 0), damped, undamped)
+        beyond = np.where(is_damped, damped, undamped)
         near_side = np.logaddexp(np.log(special.erf(distance / math.sqrt(2))), damped)
         return np.where(z < 0, beyond, np.where(beyond < -LOG_2, log1mexp(NUMPY, beyond), near_side))
 
     def z_logsf(self, z: Numbers, shape: Numbers) -> Numbers:
         return self.z_logcdf(-z, -shape)
 
-    def _log_damped_tail(self, distance: Numbers, shape: Numbers) -> Numbers:
+    def _log_damped_tail(self, distance: Numbers, shape: Numbers, matters: Numbers) -> Numbers:
+        """Owen's formula cancels far out. That is mended only where the tail `matters` beside the normal one."""
+
         def integrate(distance: Numbers, shape: Numbers) -> Numbers:
             slope, bend = (1 + shape**2) * distance + 0.5 * shape, 1 + 0.6 * shape**2
             reach = 80 / (slope + np.sqrt(slope**2 + 80 * bend))  # The density falls by e⁴⁰ over this.
@@ -60,7 +63,13 @@ class SkewNormal(LocationScale):
 
         normal = special.ndtr(-distance)
         tail = np.where(shape == np.inf, 0.0, normal - 2 * special.owens_t(distance, shape))
-        return patch(np.log(tail), (tail <= 0.01 * normal + 1e-300) & (shape < np.inf), integrate, distance, shape)
+        return patch(
+            np.log(np.maximum(tail, 0)),
+            matters & (tail <= 1e-3 * normal + 1e-300) & (shape < np.inf),
+            integrate,
+            distance,
+            shape,
+        )
 
     def z_moments(self, shape: Numbers) -> tuple[Numbers, Numbers]:
         mean = math.sqrt(2 / math.pi) * np.sin(np.arctan(shape))

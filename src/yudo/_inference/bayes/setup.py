@@ -32,8 +32,8 @@ def native_target(likelihood: Likelihood, priors: dict[str, Model]) -> NativeTar
         # The posterior reaches larger variances than the maximum, and those need more nodes.
         objective.nodes = min((n for n in objective.refinements if n > objective.nodes), default=objective.nodes)
     elif sketch is not whole:
-        exact = objective.on(whole)
-        objective = objective if is_faithful and abs(exact.value(theta) - objective.value(theta)) < 1e-3 else exact
+        stand_in = is_faithful and sketch.standing_in(objective.on(whole).value(theta) - objective.value(theta))
+        objective = objective.on(stand_in or whole)
     units = np.ones(len(theta))
     if not whole.family.built_in:
         # A user's real parameter has no known unit, so it is taken from what one row says about it.
