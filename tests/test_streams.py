@@ -175,6 +175,7 @@ def test_a_killed_worker_changes_nothing(cluster, files, tmp_path):
     harmed, unharmed = (yudo.fit(model, "sold", data=dd.read_parquet(files)) for model in models)
     assert (tmp_path / "killed").exists()
     assert harmed.params == unharmed.params
+    cluster.wait_for_workers(2)
 
 
 def test_the_command_line_uses_a_scheduler(cluster, files):

@@ -113,7 +113,7 @@ def _link(name: str, *ends: float) -> links.Link:
     """The shared instance where there is one, since links are told apart by identity."""
     if name in ("Identity", "Softmax"):
         return links.IDENTITY if name == "Identity" else links.SOFTMAX
-    made = {"Log": links.Log, "Logit": links.Logit}[name](*map(float, ends))
+    made = {"Log": links.Log, "Logit": links.Logit}[name](*(float(np.reshape(end, ())) for end in ends))
     return links.LOG if made == links.LOG else made
 
 
