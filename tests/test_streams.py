@@ -115,9 +115,19 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with distributed.Client(**options, set_as_default=False, silence_logs=50) as client:
-        yield client
+    """Three worker processes, so that two are left once one is killed. No nanny restarts it."""
+    options = {"n_workers": 0, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
+    with distributed.LocalCluster(**options) as own, distributed.Client(own, set_as_default=False) as client:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", own.scheduler_address, "--no-nanny"]
+        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(3)]
+        try:
+            client.wait_for_workers(3, timeout=120)
+            yield client
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
 
 
 @pytest.fixture
@@ -175,7 +185,6 @@ def test_a_killed_worker_changes_nothing(cluster, files, tmp_path):
     harmed, unharmed = (yudo.fit(model, "sold", data=dd.read_parquet(files)) for model in models)
     assert (tmp_path / "killed").exists()
     assert harmed.params == unharmed.params
-    cluster.wait_for_workers(2)
 
 
 def test_the_command_line_uses_a_scheduler(cluster, files):
