@@ -323,6 +323,7 @@ def test_a_folder_gives_its_own_files_and_keys(tmp_path):
         pl.DataFrame({"x": [1.0, 2.0, 6.0]}).write_parquet(root / name)
     assert [yudo.fit("normal", name, data=root).params["mean"] for name in "xk"] == [3, 1.5]
     assert yudo.fit("normal", "x", data=root).n_obs == 6
+    assert yudo.fit("normal", "x", data=root / "*" / "_temp*" / "*").n_obs == 3
     assert yudo.fit("normal", root / "k=1" / "a.parquet").n_obs == 3
 
 

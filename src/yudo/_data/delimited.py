@@ -16,6 +16,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 from yudo._data.cells import MISSING_AS_WRITTEN, Notation, looks_numeric
 from yudo._data.file_table import HEAD_LINES, LAST_ROWS, FileTable, Format, find_start, headed, is_total, tidied
 from yudo._errors import DataError
+from yudo._numerics.memory import reusing_memory
 from yudo._numerics.threads import parallel_map
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp932", "cp1252"]
@@ -139,7 +140,8 @@ def _count_regular(content: mmap.mmap, start: int, end: int, delimiter: str, wid
             int(count) if len(places) + 1 == count * width and is_break[places[width - 1 :: width]].all() else math.nan
         )
 
-    return sum(parallel_map(of_block, list(itertools.pairwise([*cuts, end + 1]))))
+    with reusing_memory():
+        return sum(parallel_map(of_block, list(itertools.pairwise([*cuts, end + 1]))))
 
 
 def _list_separator(line: str) -> str:

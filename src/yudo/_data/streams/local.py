@@ -108,8 +108,9 @@ def _found(pattern: str | os.PathLike[str]) -> dict[str, tuple[str, ...]]:
         root = next(folder for folder in place.parents if folder.is_dir())
         paths = list(root.glob(str(place.relative_to(root))))
     steps = {str(path): path.relative_to(root).parts for path in sorted(paths) if path.is_file()}
-    # Writers keep logs and unfinished work under such names.
-    if not (found := {path: own[:-1] for path, own in steps.items() if not any(step[0] in "._" for step in own)}):
+    # Writers keep logs and unfinished work under such names, so only a glob that spells one out takes it.
+    hidden = {".", "_"} - {step[0] for step in place.relative_to(root).parts}
+    if not (found := {path: own[:-1] for path, own in steps.items() if not any(step[0] in hidden for step in own)}):
         raise DataError(f"There is no Parquet file at {os.fspath(pattern)}.")
     return found
 
