@@ -187,6 +187,8 @@ class Trainer:
         value = self._feed.validation(lambda batch: self._check(self._weights, self._fixed, batch))
         trained, record.recent = float(np.mean(record.recent or [value])), []
         best = max(record.validation, default=-math.inf)
+        # Training that goes on from good weights falls below them at first, so progress counts from after the start.
+        recent_best = max(record.validation[1:], default=-math.inf)
         if not math.isfinite(value + trained) or (
             record.steps and trained < record.training[0] - 10 * self._learner.layout.size
         ):
@@ -203,9 +205,10 @@ class Trainer:
         record.validation.append(value)
         if value > best:
             self._best = [np.array(own) for own in self._weights]
-        if value > best + 1e-3:
+        patience = max(0.25 * record.step, 150, 12 * self._feed.check_cost, 3 * self._feed.steps_an_epoch)
+        if value > recent_best + 1e-3:
             record.hopeful_since = record.step
-        elif record.step - record.hopeful_since > max(0.25 * record.step, 150, 12 * self._feed.check_cost):
+        elif record.step - record.hopeful_since > patience:
             record.plateaus, record.hopeful_since = record.plateaus + 1, record.step
             record.ending = record.ending or "converged" * (record.plateaus >= _MOST_PLATEAUS)
 
