@@ -140,7 +140,7 @@ def _on_cluster(files: "ParquetFiles", address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'yudo[dask]'") from None
+        raise ValueError("--scheduler needs Dask. Install yudo with its extra 'dask'.") from None
     from yudo._data.streams.cluster import FilesOnCluster
 
     client = Client(address, timeout=10)
