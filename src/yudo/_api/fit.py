@@ -5,7 +5,7 @@ from typing import Any
 
 from yudo._api.deep import examples_for, fit_deep
 from yudo._data.rows import Rows
-from yudo._errors import suggestion
+from yudo._errors import choice
 from yudo._inference.search import METHODS, maximise
 from yudo._models.binding import bind
 from yudo._models.deep import Deep
@@ -55,8 +55,7 @@ def fit(
     {'p': 0.8}
     """
     model = as_model(model)
-    if method not in METHODS:
-        raise ValueError(f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
+    choice(method, "method", METHODS)
     if start is not None and not isinstance(start, Mapping):
         raise TypeError("start must be a dict of values by name, such as {'shape': 2}.")
     if isinstance(model, Deep):

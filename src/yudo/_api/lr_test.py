@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from yudo._data.chunks import Sample
-from yudo._errors import FitError, suggestion
+from yudo._errors import FitError, choice
 from yudo._inference.search import maximise
 from yudo._models.likelihood import Likelihood
 from yudo._models.model import Seed
@@ -29,8 +29,7 @@ def lr_test(small: Fit, large: Fit, *, method: str = "auto", replicates: int = 4
     The statistic is χ² where the small model lies inside the large one. Where it lies on the boundary, or leaves a
     parameter unidentified, the p-value comes from a parametric bootstrap. `method` can force "chi2" or "bootstrap".
     """
-    if method not in _METHODS:
-        raise ValueError(f"There is no method {method!r}. {suggestion(method, _METHODS)}")
+    choice(method, "method", _METHODS)
     null, full = small._maximum.likelihood, large._maximum.likelihood
     check_same_observations(observations_of(null), observations_of(full))
     df = large.n_params - small.n_params

@@ -8,7 +8,7 @@ import equinox as eqx
 import numpy as np
 
 from yudo._deep.denoisers import DenseDenoiser, UNet
-from yudo._deep.layers import levels_for
+from yudo._deep.layers import default_widths
 from yudo._deep.layout import Layout
 from yudo._deep.learner import Learner, Recipe, in_blocks, singles
 from yudo._deep.process import HIGHEST, Continuous, Pixels, cos_sin, noise_levels, normal_terms
@@ -44,7 +44,7 @@ class DiffusionLearner(Learner):
         counts = (4, 3) if self.has_pixels else (1, 1)
         body: Any
         if layout.form.is_image and model.network != "dense":
-            widths = model.hidden or [min(32 * 2**i, 128) for i in range(levels_for(shape))]
+            widths = model.hidden or default_widths(shape)
             body = UNet((*shape, 1)[:3], *counts, widths, rng)
             self.recipe = Recipe(16, 4e-3, body.work, True, 512)
         else:

@@ -96,9 +96,10 @@ def pyramid(shape: Sequence[int], levels: int) -> list[tuple[int, int]]:
     return [(-(-shape[0] // 2**i), -(-shape[1] // 2**i)) for i in range(levels + 1)]
 
 
-def levels_for(shape: Sequence[int]) -> int:
-    """Enough foldings to bring an image down to 8 × 8."""
-    return max(1, math.ceil(math.log2(max(shape[:2]) / 8)))
+def default_widths(shape: Sequence[int]) -> list[int]:
+    """The channels at each of enough foldings to bring an image down to 8 × 8."""
+    levels = max(1, math.ceil(math.log2(max(shape[:2]) / 8)))
+    return [min(32 * 2**i, 128) for i in range(levels)]
 
 
 def planes(x: Numbers, channels: int) -> Numbers:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from yudo._deep.coders import ConvDecoder, ConvEncoder, RowByRow
-from yudo._deep.layers import Dense, levels_for, pyramid, weight_count
+from yudo._deep.layers import Dense, default_widths, pyramid, weight_count
 from yudo._deep.layout import Layout
 from yudo._deep.learner import Learner, Network, Recipe, in_blocks, singles
 from yudo._deep.likelihoods import Block, blocks_for, sizes_of
@@ -93,7 +93,7 @@ class VAELearner(Learner):
         encoder: Any
         decoder: Any
         if model.network == "conv" or (model.network == "auto" and is_grid and inputs > 1024):
-            widths, grid = model.hidden or [min(32 * 2**i, 128) for i in range(levels_for(shape))], (*shape, 1)[:3]
+            widths, grid = model.hidden or default_widths(shape), (*shape, 1)[:3]
             encoder = ConvEncoder(grid, widths, 2 * self.latent, rng)
             decoder = ConvDecoder(grid, widths, (self.latent, outputs), rng)
             uses = zip(decoder.convs, pyramid(shape, len(widths))[1:], strict=True)

@@ -3,27 +3,14 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NoReturn
 
-from yudo._errors import suggestion
+from yudo._errors import choice, whole
 from yudo._models.model import Model
 
 LIKELIHOODS = ("auto", "gaussian", "bernoulli", "count", "poisson", "categorical")
 _WIDEST, _DEEPEST, _MOST_DRAWS = 16_384, 32, 1024
-
-
-def whole(value: Any, name: str, most: float = math.inf, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= most:
-        span = f"from {least} " + ("up" if most == math.inf else f"to {most:,}")
-        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
-    return int(value)
-
-
-def choice(value: Any, name: str, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"There is no {name} {value!r}. {suggestion(str(value), choices)}")
-    return value
 
 
 class Deep(Model):

@@ -12,8 +12,8 @@ from yudo._deep.layers import weight_count
 from yudo._deep.layout import Layout
 from yudo._deep.training import Trained, restored
 from yudo._deep.vae import VAELearner
-from yudo._errors import DataError, listing
-from yudo._models.deep import VAE, Deep, Diffusion, choice, whole
+from yudo._errors import DataError, choice, listing, whole
+from yudo._models.deep import VAE, Deep, Diffusion
 from yudo._models.model import Seed
 from yudo._numerics.arrays import Array, quiet
 from yudo._numerics.lazy import cached_property

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from yudo._data.rows import read_rows
+from yudo._errors import whole
 from yudo._inference.bayes.approximate import Approximation
 from yudo._inference.profile import allowed_drop
 from yudo._models.bayes.numpyro_target import NumPyroModel, NumPyroTarget
 from yudo._models.bayes.target import Target
 from yudo._models.binding import needed_columns
 from yudo._models.catalog import Beta
-from yudo._models.deep import whole
 from yudo._models.model import Model, Seed
 from yudo._numerics.arrays import Array, Numbers, Params, plain, quiet
 from yudo._results.predictive import NumPyroSimulator, Simulator

@@ -147,8 +147,9 @@ class ParquetFiles(Local):
         return [file.count() for file in self.files]
 
     def parts(self, columns: list[str]) -> Iterator[Part]:
+        total = sum(self.counts)
         for file, count in zip(self.files, self.counts, strict=True):
-            yield from file.parts(columns, sum(self.counts)) if count else ()
+            yield from file.parts(columns, total) if count else ()
 
     def locate(self, code: int) -> str:
         return f"row {code % PIECE} of {self.files[code // PIECE].path}"

@@ -9,7 +9,7 @@ import numpy as np
 from yudo._data.censored import Censored
 from yudo._data.columns import as_labels, as_numbers
 from yudo._data.rows import Rows, read_rows
-from yudo._errors import DataError, suggestion
+from yudo._errors import DataError, choice
 from yudo._families.discrete.bernoulli import Bernoulli
 from yudo._families.discrete.categorical import Categorical
 from yudo._families.family import Family
@@ -44,8 +44,7 @@ class Mixture(Model, families=(mixture.Mixture,)):
             k = k[0]
         models = _listed(model, k)
         covariance = "diagonal" if covariance == "diag" else covariance
-        if covariance not in _COVARIANCES:
-            raise ValueError(f"There is no covariance {covariance!r}. {suggestion(covariance, _COVARIANCES)}")
+        choice(covariance, "covariance", _COVARIANCES)
         is_normal = all(isinstance(part._family, Normal | MultivariateNormal) for part in models)
         is_open = all(slot is None for part in models for slot in part._slots.values())
         if covariance != "full" and not (is_normal and is_open and len({type(part) for part in models}) == 1):

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from yudo._models.deep import choice
+from yudo._errors import choice
 from yudo._numerics.arrays import Array
 from yudo._plots.drawing import draw
 from yudo._plots.panels import Mark, Panel

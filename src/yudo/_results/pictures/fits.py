@@ -11,8 +11,7 @@ from scipy import special
 
 from yudo._data.columns import Labels
 from yudo._data.rows import Rows
-from yudo._errors import FitError, suggestion
-from yudo._models.deep import choice
+from yudo._errors import FitError, choice, suggestion
 from yudo._models.labels import encode
 from yudo._plots.drawing import draw
 from yudo._plots.panels import Mark, Panel

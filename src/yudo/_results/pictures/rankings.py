@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from yudo._models.deep import whole
+from yudo._errors import whole
 from yudo._plots.drawing import draw
 from yudo._plots.panels import Mark, Panel
 from yudo._results.pictures.fits import curves_of, is_one_curve
